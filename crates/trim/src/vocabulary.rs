@@ -34,13 +34,16 @@ const MATH_CALLS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cexp 
     logb lrint lround modf nearbyint pow remainder rint round roundeven scalbn significand sin sincos sinh sqrt tan \
     tanh tgamma trunc";
 
+/// Called, with some of those, by the host functions that `crt/host_runtime.h` defines.
+const RUNTIME_CALLS: &str = "__isinf __isnan __signbit";
+
 /// Attributes known to do nothing for a declaration that is not used.
-const INERT_ATTRIBUTES: &str = "gnu clang abi_tag access aligned alloc_align alloc_size always_inline artificial cold \
-    cudart_builtin deprecated device_builtin error exclude_from_explicit_instantiation flatten format format_arg \
-    gnu_inline grid_constant hot leaf malloc may_alias maybe_unused mode no_sanitize no_sanitize_address \
-    no_unique_address nodebug nodiscard noinline nonnull nonstring noreturn nothrow nv_pure packed pure \
-    returns_nonnull returns_twice sentinel simd unused vector_size visibility warn_unused_result warning \
-    min_vector_width target lifetimebound";
+const INERT_ATTRIBUTES: &str = "gnu clang abi_tag access aligned alloc_align alloc_size always_inline artificial \
+    assume_aligned cold const cudart_builtin deprecated device_builtin error exclude_from_explicit_instantiation \
+    flatten format format_arg gnu_inline grid_constant hot leaf lifetimebound malloc may_alias maybe_unused \
+    min_vector_width mode no_sanitize no_sanitize_address no_unique_address nodebug nodiscard noinline nonnull \
+    nonstring noreturn nothrow nv_pure packed pure returns_nonnull returns_twice sentinel simd target unused \
+    vector_size visibility warn_unused_result warning";
 
 /// Attributes that make even a function's local variable a symbol of its own.
 const EMITTING_ATTRIBUTES: &str = "used retain section constructor destructor";
@@ -85,9 +88,9 @@ pub(crate) fn meanings(symbols: &Symbols, options: &Options) -> Vec<Meaning> {
     mark(BINDINGS, as_written, &|meaning| meaning.is_for_bindings = true);
     mark(LIBRARY_CALLS, &[("", ""), ("__", "_chk")], &|meaning| meaning.is_library_call = true);
     if options.pass == Pass::Host {
-        mark(MATH_CALLS, &[("", ""), ("", "f"), ("", "l")], &|meaning| {
-            meaning.is_library_call = true
-        });
+        for calls in [MATH_CALLS, RUNTIME_CALLS] {
+            mark(calls, &[("", ""), ("", "f"), ("", "l")], &|it| it.is_library_call = true);
+        }
     }
     for (words, attribute) in [
         (INERT_ATTRIBUTES, Attribute::Inert),

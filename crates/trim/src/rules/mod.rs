@@ -82,9 +82,7 @@ pub(crate) fn build(source: &Source, options: &Options) -> Graph {
         candidates: Vec::new(),
         operators: Vec::new(),
     };
-    for namespace in syntax::walk(source, |declaration, scope| builder.add(declaration, scope)) {
-        builder.facts[namespace as usize].is_namespace = true;
-    }
+    syntax::walk(source, |declaration, scope| builder.add(declaration, scope));
     builder.resolve_needs();
     builder.keep_hiding_overloads();
     builder.link_open_operators();
@@ -123,6 +121,9 @@ impl Builder<'_> {
                 || scope.class.is_some_and(|c| c.is_template),
             ..Node::default()
         };
+        for &name in &declaration.namespaces {
+            self.facts[name as usize].is_namespace = true;
+        }
         let marks = self.add_mentions(declaration, scope, &mut node);
         self.add_names(declaration, scope, &mut node);
         self.add_needs(declaration, scope, &mut node);
@@ -142,6 +143,14 @@ impl Builder<'_> {
     fn is_users(&self, tokens: &Range<usize>) -> bool {
         let next = self.users_tokens.partition_point(|run| run.end <= tokens.start);
         self.users_tokens.get(next).is_some_and(|run| run.start < tokens.end)
+    }
+
+    /// Whether each name in a qualifier has so far been declared as a namespace, and as nothing else.
+    fn are_namespaces(&self, qualifier: &Range<usize>) -> bool {
+        self.symbols(qualifier.clone()).all(|symbol| {
+            let facts = self.facts[symbol as usize];
+            symbol == SCOPE || facts.is_namespace && facts.denotes == Denotes::Nothing
+        })
     }
 
     fn last(&self, name: &Name) -> Symbol {

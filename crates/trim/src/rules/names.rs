@@ -100,11 +100,11 @@ impl Builder<'_> {
         } else if declaration.has(FRIEND) || !name.qualifier.is_empty() {
             self.add_both(symbol);
         } else {
-            self.declare(symbol, scope, self.denoted_by(declaration));
+            self.declare(symbol, scope, self.denoted_by(declaration, symbol));
         }
     }
 
-    fn denoted_by(&self, declaration: &Declaration) -> Denotes {
+    fn denoted_by(&self, declaration: &Declaration, own_name: Symbol) -> Denotes {
         if declaration.kind != Kind::Alias {
             return Denotes::Anything;
         }
@@ -112,6 +112,14 @@ impl Builder<'_> {
             .type_name
             .as_ref()
             .or(declaration.tag.as_ref().and_then(|tag| tag.name.as_ref()));
+        // `pmr::vector` is a `std::vector`, as is true of every standard container.
+        let is_namesake =
+            |name: &Name| self.last(name) == own_name && self.are_namespaces(&name.qualifier);
+        if declaration.type_name.as_ref().is_some_and(is_namesake)
+            && self.facts[own_name as usize].denotes == Denotes::Tag(own_name)
+        {
+            return Denotes::Tag(own_name);
+        }
         match target
             .filter(|name| name.qualifier.is_empty() && declaration.template_parameters.is_none())
         {

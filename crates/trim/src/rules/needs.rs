@@ -179,12 +179,8 @@ impl Builder<'_> {
         for candidates in self.candidates.chunk_by(|a, b| a.node == b.node) {
             let first = self.graph.needs.len();
             for candidate in candidates {
-                let is_namespace = |symbol: Symbol| {
-                    let facts = self.facts[symbol as usize];
-                    symbol == SCOPE || facts.is_namespace && facts.denotes == Denotes::Nothing
-                };
                 if let Denotes::Tag(class) = self.facts[candidate.name as usize].denotes
-                    && self.symbols(candidate.qualifier.clone()).all(is_namespace)
+                    && self.are_namespaces(&candidate.qualifier)
                 {
                     self.graph.needs.push(Key::free(class));
                 }

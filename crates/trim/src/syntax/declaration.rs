@@ -47,6 +47,8 @@ pub(crate) struct Declaration {
     pub name: Option<Name>,
     /// The names of the declarators after the first.
     pub more_names: Vec<usize>,
+    /// The namespaces that it opens.
+    pub namespaces: Vec<Symbol>,
     pub is_indirect: bool,
     pub parameters: Range<usize>,
     /// Something after the parentheses proves that they hold parameters and not an initialiser.

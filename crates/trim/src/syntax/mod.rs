@@ -44,8 +44,8 @@ impl Declaration {
 }
 
 /// Visits every declaration in the order in which they start. Every token belongs to exactly one of them, once
-/// members are taken out of their class. Returns the names of the namespaces.
-pub(crate) fn walk(source: &Source, mut visit: impl FnMut(&Declaration, &Scope)) -> Vec<Symbol> {
+/// members are taken out of their class.
+pub(crate) fn walk(source: &Source, mut visit: impl FnMut(&Declaration, &Scope)) {
     let end = source.token_count;
     let mut scopes = vec![Scope {
         namespace: GLOBAL_NAMESPACE,
@@ -66,8 +66,10 @@ pub(crate) fn walk(source: &Source, mut visit: impl FnMut(&Declaration, &Scope))
                 continue;
             }
             visit(&Declaration::plain(Kind::Structure, start..cursor.at), &scope);
-        } else if let Some(inner) = open_block(&mut cursor, &scope, &mut namespaces) {
-            visit(&Declaration::plain(Kind::Structure, start..cursor.at), &scope);
+        } else if let Some((inner, path)) = open_block(&mut cursor, &scope, &mut namespaces) {
+            let mut opening = Declaration::plain(Kind::Structure, start..cursor.at);
+            opening.namespaces = path;
+            visit(&opening, &scope);
             scopes.push(inner);
         } else {
             let declaration = Declaration::parse(cursor, scope.class.map(|class| class.name));
@@ -81,7 +83,6 @@ pub(crate) fn walk(source: &Source, mut visit: impl FnMut(&Declaration, &Scope))
         }
         index += 1;
     }
-    namespaces.into_keys().map(|(_, name)| name).collect()
 }
 
 fn class_of(declaration: &Declaration, index: u32, scope: &Scope, tokens: &[Token]) -> Class {
@@ -99,12 +100,12 @@ fn class_of(declaration: &Declaration, index: u32, scope: &Scope, tokens: &[Toke
     }
 }
 
-/// Steps into a namespace or an `extern "C"` block, if one starts here.
+/// Steps into a namespace or an `extern "C"` block, if one starts here. Also returns the namespace's names.
 fn open_block(
     cursor: &mut Cursor,
     scope: &Scope,
     namespaces: &mut HashMap<(u32, Symbol), u32>,
-) -> Option<Scope> {
+) -> Option<(Scope, Vec<Symbol>)> {
     let mut head = *cursor;
     let mut inner = *scope;
     let mut path = Vec::new();
@@ -125,10 +126,10 @@ fn open_block(
         _ => return None,
     }
     let body = head.group(OPEN_BRACE)?;
-    for name in path {
+    for &name in &path {
         let next = namespaces.len() as u32 + 1;
         inner.namespace = *namespaces.entry((inner.namespace, name)).or_insert(next);
     }
     cursor.at = body.start;
-    Some(Scope { end: body.end, resume: head.at, ..inner })
+    Some((Scope { end: body.end, resume: head.at, ..inner }, path))
 }
