@@ -133,9 +133,9 @@ impl Delivery<'_> {
             },
         };
         let path = folder.locate(&artifact.path, &self.settings.cwd);
-        let made = Blob::of(&path).ok();
+        let made = Blob::of(&path, &artifact.recipe.job, &mut |_| {}).ok();
         if made == Some(promised) {
-            let _ = fs::read(&path).map(|bytes| self.cache.store.save(&bytes, promised.executable));
+            let _ = self.cache.store.save(&promised, &path, false);
         } else {
             // The job does not repeat itself, so its entry can never be whole again.
             self.cache.store.remove(Kind::Manifest, artifact.recipe.key);

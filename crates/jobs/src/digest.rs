@@ -37,7 +37,7 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// A value inside another, which can be compared without being decoded.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Encoded(#[serde(with = "whole")] OsString);
 
 impl Encoded {

@@ -95,6 +95,12 @@ impl Execution<'_> {
 
     fn run_command(&self, command: &Command, recorder: Option<&mut Recorder>) -> JobReport {
         let mut process = self.process(command);
+        if let Some(input) = &command.stdin {
+            match fs::File::open(self.work.locate(input, &self.settings.cwd)) {
+                Ok(file) => process.stdin(file),
+                Err(error) => return JobReport::failed(Error::io("read", input)(error)),
+            };
+        }
         let exit = match recorder {
             None => child::run(process, self.stopper, None),
             Some(recorder) => {
@@ -129,7 +135,7 @@ impl Execution<'_> {
             .env(NESTED, "1")
             .envs(command.env.iter().map(|(name, value)| (name, work.expand(value))))
             .current_dir(work.locate(command.cwd.as_deref().unwrap_or(".".as_ref()), &settings.cwd))
-            .stdin(if command.reads_stdin { Stdio::inherit() } else { Stdio::null() });
+            .stdin(Stdio::null());
         process
     }
 }

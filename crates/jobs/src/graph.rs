@@ -37,6 +37,8 @@ pub struct Job {
     pub unscrubbed: Vec<PathBuf>,
     /// The output holds the time and size of each file that the job asks about.
     pub records_times: bool,
+    /// Many later builds will read the outputs, so the cache does not compress them.
+    pub is_read_often: bool,
     /// Runs after every earlier job and before every later one.
     pub barrier: bool,
     pub caching: Caching,
@@ -62,8 +64,8 @@ pub struct Command {
     /// Set on top of the inherited environment.
     pub env: Vec<(OsString, OsString)>,
     pub cwd: Option<PathBuf>,
-    /// Reads warpcc's standard input, and so is never cached.
-    pub reads_stdin: bool,
+    /// One of the job's inputs, to be its standard input.
+    pub stdin: Option<PathBuf>,
 }
 
 /// A step done in this process. It reads only the job's inputs and writes only its outputs.
@@ -104,6 +106,7 @@ impl Job {
             scrubbed: Vec::new(),
             unscrubbed: Vec::new(),
             records_times: false,
+            is_read_often: false,
             barrier: false,
             caching,
             keeps_failure: false,
@@ -146,11 +149,10 @@ impl Job {
 
     /// False if a first attempt uses up the job's input.
     pub(crate) fn can_run_twice(&self) -> bool {
-        !self.command().is_some_and(|command| command.reads_stdin)
-            && !self.outputs.iter().any(|output| self.inputs.contains(output))
+        !self.outputs.iter().any(|output| self.inputs.contains(output))
     }
 
     pub(crate) fn is_cacheable(&self) -> bool {
-        self.caching != Caching::Never && !self.command().is_some_and(|command| command.reads_stdin)
+        self.caching != Caching::Never
     }
 }

@@ -1,7 +1,9 @@
 //! What became of each job.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::cache::Candidate;
 use crate::{Caching, Job, Printed};
 
 /// Indexes are positions in the graph.
@@ -27,6 +29,8 @@ pub struct JobReport {
     pub cache: CacheResult,
     pub time: Duration,
     pub peak_memory: u64,
+    /// The result as the cache has it.
+    pub(crate) kept: Option<Arc<Candidate>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +65,7 @@ impl JobReport {
             cache: CacheResult::Off,
             time: Duration::ZERO,
             peak_memory: 0,
+            kept: None,
         }
     }
 

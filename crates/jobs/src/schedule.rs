@@ -57,7 +57,10 @@ struct Means {
     limit: usize,
     budget: Budget,
     tokens: Tokens,
-    /// For each job, the length of the longest path from it.
+    /// The limit is the number of cores, and not the user's or make's.
+    may_overbook: bool,
+    /// For each job, the time that it is expected to take, and the length of the longest path from it.
+    times: Vec<u64>,
     urgency: Vec<u64>,
 }
 
@@ -72,7 +75,7 @@ struct Scheduler<'a> {
     session: &'a Session,
     on_event: &'a mut dyn FnMut(Event),
     order: Order,
-    survey: Survey,
+    survey: &'a mut Survey,
     queue: BTreeMap<usize, Task>,
     running: BTreeMap<usize, Running>,
     reports: Vec<JobReport>,
@@ -86,6 +89,7 @@ struct Scheduler<'a> {
 pub fn run(
     graph: &Graph,
     session: &Session,
+    survey: &mut Survey,
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Report, Error> {
     let (sender, receiver) = mpsc::channel();
@@ -94,7 +98,7 @@ pub fn run(
         session,
         on_event,
         order: Order::new(graph),
-        survey: Survey::default(),
+        survey,
         queue: BTreeMap::new(),
         running: BTreeMap::new(),
         reports: vec![JobReport::new(Outcome::Skipped); graph.jobs.len()],
@@ -127,10 +131,18 @@ impl<'a> Scheduler<'a> {
         let limit = settings.jobs.unwrap_or(cores).max(1);
         let budget = Budget::open(settings, cores.max(limit))
             .map_err(|source| Error::Io { doing: "cannot set up the budget".into(), source })?;
-        let times = self.graph.jobs.iter().map(|job| budget.costs.milliseconds(job)).collect();
-        let (tokens, urgency) =
-            (Tokens::new(settings.jobserver.clone()), self.order.remaining(times));
-        Ok(Means { limit: limit.min(child::most_at_once()), budget, tokens, urgency })
+        let times: Vec<_> =
+            self.graph.jobs.iter().map(|job| budget.costs.milliseconds(job)).collect();
+        Ok(Means {
+            limit: limit.min(child::most_at_once()),
+            budget,
+            tokens: Tokens::new(settings.jobserver.clone()),
+            may_overbook: settings.jobs.is_none()
+                && settings.jobserver.is_none()
+                && (2..child::most_at_once()).contains(&cores),
+            urgency: self.order.remaining(times.clone()),
+            times,
+        })
     }
 
     fn drive<'s>(
@@ -177,7 +189,7 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let start = Instant::now();
-            match self.session.look_up(&self.graph.jobs[index], &mut self.survey) {
+            match self.session.look_up(&self.graph.jobs[index], self.survey) {
                 Lookup::Hit(report) => self.finish_hit(index, report, start),
                 Lookup::Run { name, miss } => {
                     let claimants = BTreeSet::new();
@@ -239,7 +251,10 @@ impl<'a> Scheduler<'a> {
     fn admit(&mut self, means: &mut Means, index: usize) -> Admission {
         let (job, sender) = (&self.graph.jobs[index], self.sender.clone());
         if self.running.len() >= means.limit {
-            return Admission::NoRoom;
+            let is_spare = self.running.len() == means.limit && self.would_run_alone(means, index);
+            let memory = is_spare.then(|| means.budget.costs.memory(job));
+            let share = memory.and_then(|memory| means.budget.request_beyond_cores(memory));
+            return share.map_or(Admission::NoRoom, |share| Admission::Granted(Some(share)));
         }
         if !means.tokens.allow_another(self.running.len()) {
             means.tokens.ask(move |token| _ = sender.send(Message::Token(token)));
@@ -257,6 +272,16 @@ impl<'a> Scheduler<'a> {
         Admission::NoBudget
     }
 
+    /// Five equal jobs on two cores take three rounds, or two and a half if the last three share them.
+    fn would_run_alone(&self, means: &Means, index: usize) -> bool {
+        let time = |index: &usize| means.times[*index];
+        let others: u64 = self.queue.keys().filter(|&&other| other != index).map(time).sum();
+        means.may_overbook
+            && !self.queue[&index].alone
+            && others < time(&index)
+            && self.running.keys().all(|running| time(running) <= 2 * time(&index))
+    }
+
     /// `None` if another process has run the job since it was looked up, or has just started to.
     fn claim(&mut self, index: usize) -> Option<Option<Claim>> {
         let task = &self.queue[&index];
@@ -272,7 +297,7 @@ impl<'a> Scheduler<'a> {
     /// Tries the cache again for a job in the queue.
     fn take_late(&mut self, index: usize) -> bool {
         let start = Instant::now();
-        let take = |name| self.session.take(&self.graph.jobs[index], name, &mut self.survey).ok();
+        let take = |name| self.session.take(&self.graph.jobs[index], name, self.survey).ok();
         let Some(report) = self.queue[&index].name.and_then(take) else { return false };
         self.queue.remove(&index);
         self.finish_hit(index, report, start);

@@ -7,14 +7,14 @@ use crate::artifacts::{Artifacts, Delivery, unshare};
 use crate::cache::files::Survey;
 use crate::cache::miss::Miss;
 use crate::cache::store::Kind;
-use crate::cache::{Cache, Entry, Key};
+use crate::cache::{Cache, Candidate, Entry, Key};
 use crate::digest::Digest;
 use crate::execute::Execution;
 use crate::observe::Recorder;
 use crate::publish::{Contents, publish};
 use crate::sys::child::Stopper;
 use crate::work::{WorkFolder, is_work};
-use crate::{CacheResult, Error, Job, JobReport, Outcome, Settings};
+use crate::{CacheResult, Error, Graph, Job, JobReport, Outcome, Report, Settings};
 
 pub struct Session {
     pub settings: Settings,
@@ -115,22 +115,33 @@ impl Session {
             Some(artifact) => artifact.blob().is_some(),
             None => self.locate(path).is_some_and(|path| path.exists()),
         };
-        let entry = cache.find(job, name, survey, &work_has)?;
+        let found: Candidate = cache.find(job, name, survey, &work_has)?;
         if job.outputs.iter().any(|output| !is_work(output)) {
             survey.forget();
         }
-        self.restore(cache, job, name, &entry).ok_or_else(|| {
+        self.restore(cache, job, &found.entry).ok_or_else(|| {
             cache.store.remove(Kind::Manifest, name);
             Miss::plain(Miss::LOST)
         })?;
-        cache.tally(job, Ok(entry.time));
-        Ok(entry.into_report())
+        cache.tally(job, Ok(found.entry.time));
+        let report = found.entry.report();
+        Ok(JobReport { kept: Some(found.into()), ..report })
+    }
+
+    /// Takes the results of all of a graph's jobs from the cache at once.
+    pub fn take_all(&self, graph: &Graph, survey: &mut Survey) -> Option<Report> {
+        let cache = self.cache.as_ref()?;
+        let entries = cache.find_recap(graph, survey)?;
+        let results = || graph.jobs.iter().zip(&entries);
+        results().try_for_each(|(job, entry)| self.restore(cache, job, entry))?;
+        results().for_each(|(job, entry)| cache.tally(job, Ok(entry.time)));
+        Some(Report { jobs: entries.iter().map(Entry::report).collect() })
     }
 
     /// Writes the outputs outside the work folder. The rest are only promised, if they could be
     /// made again.
-    fn restore(&self, cache: &Cache, job: &Job, name: Digest, entry: &Entry) -> Option<()> {
-        let recipe = self.artifacts.recipe(job, name, Some(entry.time));
+    fn restore(&self, cache: &Cache, job: &Job, entry: &Entry) -> Option<()> {
+        let recipe = self.artifacts.recipe(job, entry.name, Some(entry.time));
         let mut files = Vec::new();
         for (path, blob) in &entry.outputs {
             if recipe.is_none() || !is_work(path) {
@@ -225,7 +236,7 @@ impl Session {
         // Taken again, now that the inputs are in place and any change to them will be noticed.
         let name = self.key(cache, job).map(|key| Digest::of(&key));
         let recipe = name.as_ref().ok().and_then(|&name| self.artifacts.recipe(job, name, None));
-        let report = execution.run(Some(&mut recorder))?;
+        let mut report = execution.run(Some(&mut recorder))?;
         self.artifacts.forget(exposed);
         self.artifacts.forget(&undeclared.borrow());
         if !report.is_result_of(job) || report.is_accident() {
@@ -236,9 +247,10 @@ impl Session {
                 recorder.finish().and_then(|found| cache.insert(job, name, found, &report, work));
             kept.map_err(|why| Miss::uncacheable(&why))
         });
-        if let (Ok(outputs), Some(recipe)) = (&kept, recipe) {
-            self.artifacts.add(recipe, outputs, true);
+        if let (Ok(kept), Some(recipe)) = (&kept, recipe) {
+            self.artifacts.add(recipe, &kept.entry.outputs, true);
         }
-        Ok((report, kept.err()))
+        let refusal = kept.map(|kept| report.kept = Some(kept.into())).err();
+        Ok((report, refusal))
     }
 }

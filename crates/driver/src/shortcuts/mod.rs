@@ -23,8 +23,14 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
         early_host::apply(&mut quick);
         trimming::apply(&mut quick, request, &session.environment.cwd);
         if !request.no_pch {
-            headers = pch::apply(&mut quick, session);
+            headers = pch::Headers::of(&quick, session);
         }
+        if let Some(last) = headers.as_last_time(&quick)
+            && let Some(report) = session.engine.recall(&last.graph())
+        {
+            return Ok((last, report));
+        }
+        headers.apply(&mut quick, session);
 
         let mut report = execution::run(&quick, session)?;
         let rejection = headers.accept(&quick, &mut report, &mut session.engine);
@@ -35,7 +41,10 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
             Some((_, CacheResult::Hit)) => {}
             Some((count, _)) => session.engine.count(count),
             None if trimming::messages_are_suspect(&quick, &report, session)? => {}
-            None => return Ok((quick, report)),
+            None => {
+                session.engine.remember(&quick.graph(), &report);
+                return Ok((quick, report));
+            }
         }
     }
     if let Some(why) = headers.explanation().filter(|_| request.explain) {

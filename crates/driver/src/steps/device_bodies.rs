@@ -8,6 +8,7 @@ use std::path::Path;
 
 use memchr::memmem;
 
+use super::trim::restore_tests;
 use super::{Definition, Outcome, read, split, write_output};
 use crate::plan::{Role, Step};
 use crate::words::lines;
@@ -22,7 +23,7 @@ pub fn step(input: &Path, output: &Path) -> Step {
 
 fn run(args: &[OsString]) -> Outcome {
     let (options, [input]) = split(args) else { return Err("expected one source".into()) };
-    write_output(options, without_skipped_blocks(&read(input)?))
+    write_output(options, without_skipped_blocks(&restore_tests(&read(input)?)))
 }
 
 fn without_skipped_blocks(text: &[u8]) -> Vec<u8> {

@@ -15,10 +15,8 @@ use crate::words::{fingerprint, lines, replace, word};
 pub(super) const TEXT: Definition = Definition { name: "write-text", run: write_text };
 pub(super) const SPLICE: Definition = Definition { name: "splice-depfile", run: splice };
 
-/// The names under which clang sees the precompiled text and its check. No such folder exists.
-pub const FOLDER: &str = "/warpcc-header";
-pub const PREFIX: &str = "/warpcc-header/prefix.cu";
-pub const CHECKED: &str = "/warpcc-header/check.cu";
+/// What clang calls the precompiled text and its check.
+pub const PREFIX: &str = "<stdin>";
 
 /// The width at which clang wraps a rule.
 const COLUMNS: usize = 75;
@@ -63,7 +61,7 @@ fn splice(args: &[OsString]) -> Outcome {
     let start = pass.files.iter().position(|file| *file == source).ok_or("no source is listed")?;
 
     let mut files = vec![source];
-    for file in header.files.into_iter().skip(1) {
+    for file in header.files {
         if file.starts_with(b"/dev//") {
             let entered = open.chunks_exact(2).filter(|pair| pair[0].as_encoded_bytes() == file);
             files.extend(entered.map(|pair| listed_name(&pair[1])));

@@ -106,6 +106,19 @@ impl Budget {
         admitted.then_some(Share(index))
     }
 
+    /// A share although this process has every core, provided that no other wants one.
+    pub fn request_beyond_cores(&mut self, memory: u64) -> Option<Share> {
+        let _turn = Turn::take(&self.file);
+        let mut lines = self.lines();
+        lines.retain(|line| self.holder(line).is_some());
+        let total = lines.iter().fold(memory, |total, line| total.saturating_add(line.memory));
+        let is_alone = lines.iter().all(|line| line.ticket == 0 && self.own.contains(&line.index));
+        let index = (is_alone && total <= self.memory).then(|| self.take_seat(&lines))?;
+        self.write(index, 0, memory);
+        self.own.insert(index);
+        Some(Share(index))
+    }
+
     /// Stops at the first line that leaves no room, so that a long queue costs no more than a short one.
     fn fits(&self, memory: u64, ahead: &[Line], waiting: &mut Waiting) -> bool {
         let is_impatient = waiting.looked.elapsed() > PATIENCE;

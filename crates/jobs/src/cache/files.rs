@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::store::{Kind, Store};
 use crate::digest::{Digest, Encoded};
+use crate::sys::procfs;
 
 /// The digests of files this large are kept on disk.
 const LARGE: u64 = 256 << 10;
@@ -57,7 +58,7 @@ impl Stamp {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
     Absent,
-    Folder,
+    Folder(Stamp),
     Link(OsString),
     File { executable: bool, stamp: Stamp },
     Special,
@@ -75,7 +76,7 @@ impl Found {
             FileType::RegularFile => {
                 Self::File { executable: file.st_mode & 0o111 != 0, stamp: Stamp::of(&file) }
             }
-            FileType::Directory => Self::Folder,
+            FileType::Directory => Self::Folder(Stamp::of(&file)),
             FileType::Symlink => readlinkat(folder, path, Vec::new())
                 .map_or(Self::Absent, |target| Self::Link(OsString::from_vec(target.into_bytes()))),
             _ => Self::Special,
@@ -166,6 +167,12 @@ fn hash(path: &Path, stamp: &Stamp) -> Option<Digest> {
     let file = File::open(path).ok()?;
     let digest = Digest::of_reader(&file).ok()?;
     (Stamp::of(&fstat(&file).ok()?) == *stamp).then_some(digest)
+}
+
+/// A folder's stamp, if it is sure to change when a name is added.
+pub fn telling_stamp(folder: &Path) -> Option<Stamp> {
+    let Found::Folder(stamp) = Found::at(folder) else { return None };
+    (stamp.is_settled() && procfs::stamps_folders(folder)).then_some(stamp)
 }
 
 /// A digest of the names in a folder, and of their kinds.

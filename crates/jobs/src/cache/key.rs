@@ -29,13 +29,13 @@ impl Key {
         own_program: Option<Digest>,
         place: Digest,
     ) -> Self {
-        let (program, variables, cwd) = match &job.action {
+        let (program, variables, cwd, stdin) = match &job.action {
             Action::Command(command) => {
-                (command.program.as_os_str(), &command.env[..], &command.cwd)
+                (command.program.as_os_str(), &command.env[..], &command.cwd, &command.stdin)
             }
-            Action::Builtin(builtin) => (builtin.name.as_ref(), &[][..], &None),
+            Action::Builtin(builtin) => (builtin.name.as_ref(), &[][..], &None, &None),
         };
-        let files = [&job.outputs[..], &job.scrubbed, cwd.as_slice()]
+        let files = [&job.outputs[..], &job.scrubbed, cwd.as_slice(), stdin.as_slice()]
             .map(|paths| paths.iter().map(|path| path.as_os_str()).collect::<Vec<_>>());
         Self {
             program: program.into(),

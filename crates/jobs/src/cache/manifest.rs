@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memchr::memmem;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::facts;
@@ -17,58 +17,61 @@ use super::variables::{Scope, Values, difference};
 use super::{Cache, Stats, ledger};
 use crate::digest::{Digest, Encoded};
 use crate::observe::Findings;
-use crate::work::WorkFolder;
+use crate::work::{WorkFolder, is_work};
 use crate::{Failure, Job, JobReport, Outcome, Printed};
 
 /// The most results that one key keeps, newest first.
 const CANDIDATES: usize = 8;
 
-#[derive(Serialize, Deserialize)]
-struct Candidate {
-    scope: Scope,
-    variables: Values,
-    cpu: Option<Digest>,
-    place: Option<Digest>,
-    missing: Vec<OsString>,
-    facts: Encoded,
-    entry: Entry,
+/// A result, and when it holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Candidate<T = Entry> {
+    pub(super) scope: Scope,
+    pub(super) variables: Values,
+    pub(super) cpu: Option<Digest>,
+    pub(super) place: Option<Digest>,
+    pub(super) missing: Vec<OsString>,
+    pub(super) facts: Encoded,
+    pub entry: T,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
+    /// The name of the job's key.
+    pub name: Digest,
     /// The files that the job wrote.
     pub outputs: Vec<(OsString, Blob)>,
     pub time: Duration,
     status: i32,
-    stdout: Vec<u8>,
-    stderr: Vec<u8>,
+    pub(super) stdout: Vec<u8>,
+    pub(super) stderr: Vec<u8>,
 }
 
 impl Entry {
-    pub fn into_report(self) -> JobReport {
+    pub fn report(&self) -> JobReport {
         let outcome = match self.status {
             0 => Outcome::Succeeded,
             status => Outcome::Failed(Failure::Status(status)),
         };
-        let printed = Printed { stdout: self.stdout, stderr: self.stderr };
+        let printed = Printed { stdout: self.stdout.clone(), stderr: self.stderr.clone() };
         JobReport { printed, cache: crate::CacheResult::Hit, ..JobReport::new(outcome) }
     }
 }
 
 impl Cache {
     /// The error says why the newest result does not fit, if there is one.
-    pub fn find(
+    pub fn find<T: Serialize + DeserializeOwned>(
         &self,
         job: &Job,
         name: Digest,
         survey: &mut Survey,
         work_has: &dyn Fn(&Path) -> bool,
-    ) -> Result<Entry, Option<Miss>> {
+    ) -> Result<Candidate<T>, Option<Miss>> {
         let manifest = self.store.read_bytes(Kind::Manifest, name).ok_or(None)?;
         let mut first_miss = None;
         for (index, record) in records(&manifest).enumerate() {
             let candidate =
-                unseal::<Candidate>(record, name).ok_or_else(|| Miss::plain(Miss::LOST));
+                unseal::<Candidate<T>>(record, name).ok_or_else(|| Miss::plain(Miss::LOST));
             let checked = candidate.and_then(|mut candidate| {
                 self.check_surroundings(job, &candidate, work_has)?;
                 let renewed = facts::check(&mut candidate.facts, &self.cwd, &self.files, survey)?;
@@ -80,7 +83,7 @@ impl Cache {
                         let others = records(&manifest).filter(|&other| other != record);
                         self.write_manifest(name, &candidate, others);
                     }
-                    return Ok(candidate.entry);
+                    return Ok(candidate);
                 }
                 Err(miss) => _ = first_miss.get_or_insert(miss),
             }
@@ -88,10 +91,10 @@ impl Cache {
         Err(first_miss.or_else(|| Some(Miss::plain(Miss::LOST))))
     }
 
-    fn check_surroundings(
+    fn check_surroundings<T>(
         &self,
         job: &Job,
-        candidate: &Candidate,
+        candidate: &Candidate<T>,
         work_has: &dyn Fn(&Path) -> bool,
     ) -> Result<(), Miss> {
         let variables = self.variables.values(candidate.scope, job);
@@ -108,7 +111,7 @@ impl Cache {
         }
     }
 
-    /// Keeps a job's result, and returns its outputs. The error says why it could not.
+    /// Keeps a job's result, and returns it. The error says why it could not.
     pub fn insert(
         &self,
         job: &Job,
@@ -116,7 +119,7 @@ impl Cache {
         findings: Findings,
         report: &JobReport,
         work: &WorkFolder,
-    ) -> Result<Vec<(OsString, Blob)>, String> {
+    ) -> Result<Candidate, String> {
         let mut tied = !job.located && findings.tied;
         let mut inspect = |text: &[u8]| {
             let mut folders = findings.neighbourhood.iter().chain(&self.shell_cwd);
@@ -126,7 +129,7 @@ impl Cache {
         };
         inspect(&report.printed.stdout);
         inspect(&report.printed.stderr);
-        let entry = self.save_entry(&findings, report, work, &mut inspect);
+        let entry = self.save_entry(job, name, &findings, report, work, &mut inspect);
         // Entered now, since this process may be killed before it ends.
         ledger::settle(&self.store, Stats::default(), self.max_size);
         let entry = entry?;
@@ -136,17 +139,23 @@ impl Cache {
             cpu: findings.needs_cpu.then(|| self.cpu()),
             place: tied.then_some(self.place),
             missing: findings.missing.into_iter().map(OsString::from).collect(),
-            facts: Encoded::of(&findings.facts),
+            facts: Encoded::of(&facts::condense(findings.facts)),
             entry,
         };
+        self.add(name, &candidate);
+        Ok(candidate)
+    }
+
+    pub(super) fn add(&self, name: Digest, candidate: &Candidate<impl Serialize>) {
         let manifest = self.store.read_bytes(Kind::Manifest, name).unwrap_or_default();
         let intact = records(&manifest).filter(|record| unseal::<()>(record, name).is_some());
-        self.write_manifest(name, &candidate, intact);
-        Ok(candidate.entry.outputs)
+        self.write_manifest(name, candidate, intact);
     }
 
     fn save_entry(
         &self,
+        job: &Job,
+        name: Digest,
         findings: &Findings,
         report: &JobReport,
         work: &WorkFolder,
@@ -159,9 +168,8 @@ impl Cache {
                 Err(_) => {}
                 Ok(file) if file.is_file() => {
                     let cannot = |error| format!("cannot store {}: {error}", output.display());
-                    let bytes = std::fs::read(&path).map_err(cannot)?;
-                    inspect(&bytes);
-                    let blob = self.store.save(&bytes, file.mode() & 0o100 != 0).map_err(cannot)?;
+                    let blob = Blob::of(&path, job, inspect).map_err(cannot)?;
+                    self.store.save(&blob, &path, is_work(output)).map_err(cannot)?;
                     outputs.push((output.into(), blob));
                 }
                 Ok(_) => return Err(format!("{} is not a regular file", output.display())),
@@ -172,13 +180,13 @@ impl Cache {
             _ => 0,
         };
         let Printed { stdout, stderr } = report.printed.clone();
-        Ok(Entry { outputs, time: report.time, status, stdout, stderr })
+        Ok(Entry { name, outputs, time: report.time, status, stdout, stderr })
     }
 
     fn write_manifest<'a>(
         &self,
         name: Digest,
-        newest: &Candidate,
+        newest: &Candidate<impl Serialize>,
         others: impl Iterator<Item = &'a [u8]>,
     ) {
         let mut manifest = seal(newest, name);

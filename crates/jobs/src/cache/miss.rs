@@ -38,7 +38,7 @@ impl Miss {
     pub fn file(fact: &Fact, now: &Found) -> Self {
         let (path, name) = (Path::new(&fact.path), short(&fact.path));
         match (&fact.state, now) {
-            (State::Absent, Found::Folder) => {
+            (State::Absent, Found::Folder(_)) => {
                 Self { kind: "new file", reason: format!("new folder {}", path.display()) }
             }
             (State::Absent, _) => Self::new_file(path),

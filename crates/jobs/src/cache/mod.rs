@@ -10,6 +10,7 @@ mod key;
 mod ledger;
 mod manifest;
 pub mod miss;
+mod recap;
 pub mod store;
 pub mod variables;
 
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 pub use key::Key;
 pub use ledger::{StageStats, Stats};
-pub use manifest::Entry;
+pub use manifest::{Candidate, Entry};
 
 use crate::digest::{Digest, Encoded};
 use crate::sys::locks::{self, Seat};

@@ -14,13 +14,17 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::Job;
 use crate::digest::{Digest, encode};
 use crate::publish::{Body, Contents};
 
 /// A new format takes a new name.
-pub const FOLDER: &str = "jobs-2";
-/// Outputs this large are stored as they are, so that a job can be given a hard link to one.
+pub const FOLDER: &str = "jobs-3";
+/// An output this large is stored as it is, since it would otherwise be held in memory.
 const RAW: u64 = 16 << 20;
+/// So is one this large that is read often. Jobs are given a hard link to such an output.
+const RAW_IF_READ_OFTEN: u64 = 1 << 20;
+const CHUNK: u64 = 256 << 10;
 const LEVEL: i32 = 1;
 /// Storing is part of every cold build, and most outputs are never read again.
 const OUTPUT_LEVEL: i32 = -3;
@@ -42,14 +46,27 @@ pub enum Kind {
 pub struct Blob {
     pub digest: Digest,
     size: u64,
-    pub executable: bool,
+    executable: bool,
+    raw: bool,
 }
 
 impl Blob {
-    pub fn of(path: &Path) -> io::Result<Self> {
+    /// Shows the contents to `inspect`, in pieces that overlap by the length of the longest path.
+    pub fn of(path: &Path, job: &Job, inspect: &mut dyn FnMut(&[u8])) -> io::Result<Self> {
         let source = File::open(path)?;
-        let (file, digest) = (source.metadata()?, Digest::of_reader(&source)?);
-        Ok(Self { digest, size: file.len(), executable: file.mode() & 0o100 != 0 })
+        let (file, mut hasher) = (source.metadata()?, blake3::Hasher::new());
+        let mut piece = Vec::with_capacity(file.len().min(2 * CHUNK) as usize);
+        while let new @ 1.. = (&source).take(CHUNK).read_to_end(&mut piece)? {
+            hasher.update(&piece[piece.len() - new..]);
+            inspect(&piece);
+            piece.drain(..piece.len().saturating_sub(libc::PATH_MAX as usize));
+        }
+        Ok(Self {
+            digest: Digest(hasher.finalize().into()),
+            size: hasher.count(),
+            executable: file.mode() & 0o100 != 0,
+            raw: hasher.count() >= if job.is_read_often { RAW_IF_READ_OFTEN } else { RAW },
+        })
     }
 }
 
@@ -128,20 +145,26 @@ impl Store {
         Ok(())
     }
 
-    pub fn save(&self, bytes: &[u8], executable: bool) -> io::Result<Blob> {
-        let blob = Blob { digest: Digest::of_bytes(bytes), size: bytes.len() as u64, executable };
-        if self.open(Kind::Output, blob.digest).is_none() {
-            self.put(Kind::Output, blob.digest, |file| match blob.size {
-                RAW.. => file.write_all(bytes),
-                _ => file.write_all(&zstd::bulk::compress(bytes, OUTPUT_LEVEL)?),
-            })?;
+    /// `may_share` lets the store keep the file itself, which then must not be changed in place.
+    pub fn save(&self, blob: &Blob, source: &Path, may_share: bool) -> io::Result<()> {
+        if self.open(Kind::Output, blob.digest).is_some() {
+            return Ok(());
         }
-        Ok(blob)
+        let path = self.path(Kind::Output, blob.digest);
+        let _ = fs::create_dir(path.parent().unwrap_or(&self.root));
+        if blob.raw && may_share && fs::hard_link(source, &path).is_ok() {
+            self.added.fetch_add(disk_size(&path.metadata()?), Relaxed);
+            return Ok(());
+        }
+        self.put(Kind::Output, blob.digest, |file| match blob.raw {
+            true => io::copy(&mut File::open(source)?, file).map(drop),
+            false => zstd::stream::copy_encode(File::open(source)?, file, OUTPUT_LEVEL),
+        })
     }
 
     /// `None` if the output is gone. A damaged one is removed, so that it can be stored again.
     pub fn load(&self, blob: &Blob) -> Option<Contents> {
-        let body = if blob.size >= RAW {
+        let body = if blob.raw {
             let mut file = self.open(Kind::Output, blob.digest)?;
             let intact =
                 Digest::of_reader(&file).ok() == Some(blob.digest) && file.rewind().is_ok();
@@ -160,7 +183,7 @@ impl Store {
     /// Gives a large output a second name, which eviction cannot take away. False if it must be copied.
     pub fn link(&self, blob: &Blob, path: &Path) -> bool {
         let source = self.path(Kind::Output, blob.digest);
-        if blob.size < RAW || blob.executable || fs::hard_link(source, path).is_err() {
+        if !blob.raw || blob.executable || fs::hard_link(source, path).is_err() {
             return false;
         }
         self.open(Kind::Output, blob.digest);

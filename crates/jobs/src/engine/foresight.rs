@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Engine;
 use crate::budget::Budget;
+use crate::cache::Entry;
 use crate::cache::files::Survey;
 use crate::cache::store::Kind;
 use crate::digest::Digest;
@@ -57,7 +58,8 @@ impl Engine {
             };
             let key = cache.key(job, job.inputs.iter().map(digest).collect::<Option<_>>()?).ok()?;
             let work_has = |path: &Path| written.get(path).is_some_and(Option::is_some);
-            let entry = cache.find(job, Digest::of(&key), &mut survey, &work_has).ok()?;
+            let entry: Entry =
+                cache.find(job, Digest::of(&key), &mut survey, &work_has).ok()?.entry;
             written.extend(job.outputs.iter().map(|path| (path.clone(), None)));
             written
                 .extend(entry.outputs.iter().map(|(path, blob)| (path.into(), Some(blob.digest))));

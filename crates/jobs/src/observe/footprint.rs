@@ -82,7 +82,7 @@ impl Footprint {
             }
             let step = self.step(&here);
             match &self.steps[step].found {
-                Found::Folder => {}
+                Found::Folder(_) => {}
                 Found::Link(target) if links > 0 => {
                     let onward = here.with_file_name(target).join(parts);
                     return self.walk(&onward, links - 1);

@@ -1,7 +1,7 @@
 //! Notes a job's accesses as they happen, and the first one that makes it unfit to cache.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -181,7 +181,7 @@ impl<'a> Recorder<'a> {
             (Found::Special, Use::Connect) => self.refuse("it talks to a server".into()),
             (Found::Special, _) if matches_any(HARMLESS_DEVICES, step.path.as_ref()) => {}
             (Found::Special, _) => self.refuse(format!("it uses {}", step.path.display())),
-            (Found::Folder | Found::File { .. }, Use::MakeFolder) => {}
+            (Found::Folder(_) | Found::File { .. }, Use::MakeFolder) => {}
             (_, how) if how.writes() => {
                 if how == Use::Change {
                     self.read(index);
@@ -191,6 +191,8 @@ impl<'a> Recorder<'a> {
             (Found::File { .. }, Use::Measure) if self.job.records_times => {
                 self.footprint.steps[index].timed = true;
             }
+            // A dry run only makes sure that the sources are there.
+            (Found::File { .. }, Use::Measure) if self.is_asked_about(&step.path) => {}
             (Found::File { stamp, .. }, Use::Measure)
                 if stamp.size <= MEASURED_LIMIT && !self.is_output(index) =>
             {
@@ -202,10 +204,17 @@ impl<'a> Recorder<'a> {
                 return true;
             }
             (Found::Absent, Use::Run) => self.traits.ran_stranger |= step.written,
-            (Found::File { .. }, Use::Read) | (Found::Folder, Use::List) => self.read(index),
+            (Found::File { .. }, Use::Read) | (Found::Folder(_), Use::List) => self.read(index),
             _ => {}
         }
         false
+    }
+
+    fn is_asked_about(&self, path: &Path) -> bool {
+        let is_it = |arg: &OsString| Path::new(arg).file_name() == path.file_name();
+        self.job.caching == Caching::Probe
+            && !self.traits.ran_stranger
+            && self.job.args().iter().any(is_it)
     }
 
     fn is_output(&self, index: usize) -> bool {
@@ -221,7 +230,7 @@ impl<'a> Recorder<'a> {
         step.digest = match &step.found {
             Found::File { stamp, .. } if stamp.is_settled() => None,
             Found::File { stamp, .. } => self.files.digest(&path, stamp),
-            Found::Folder => listing(&path),
+            Found::Folder(_) => listing(&path),
             _ => return,
         };
         step.read = true;
@@ -261,7 +270,7 @@ impl<'a> Recorder<'a> {
             Found::Absent if how.writes() => _ = self.created.insert(path),
             Found::Absent => _ = self.missing.insert(path),
             // Tools list their temporary folder to clear their own files out of it.
-            Found::Folder if how != Use::List || name.as_os_str().is_empty() => {}
+            Found::Folder(_) if how != Use::List || name.as_os_str().is_empty() => {}
             _ => self.refuse(format!("it uses {}, which it does not declare", path.display())),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use super::Recorder;
 use super::footprint::Step;
@@ -16,6 +17,9 @@ use crate::{Caching, WORK};
 /// Arguments that put someone else's logic into a known program, where it may read any variable.
 const EXTENSIONS: &[&str] =
     &["-fplugin=*", "-fpass-plugin=*", "-load", "-load-*", "--load*", "-specs*", "--specs*"];
+
+const LARGE_FILE: u64 = 16 << 20;
+const MOST_HASHERS: usize = 4;
 
 pub struct Findings {
     pub facts: Vec<Fact>,
@@ -69,6 +73,7 @@ impl Recorder<'_> {
         let real = |step: &Step| footprint.real(&step.path);
         let outputs: Vec<_> =
             self.outputs.iter().map(|&(name, step)| (name, real(&footprint.steps[step]))).collect();
+        self.hash_large_files();
         let mut facts = Vec::new();
         for step in &footprint.steps {
             let (name, path) = (step.path.display(), real(step));
@@ -94,6 +99,20 @@ impl Recorder<'_> {
         Ok(facts)
     }
 
+    /// A first compile waits for the digests of its compiler's libraries, so they are taken side by side.
+    fn hash_large_files(&self) {
+        let (files, footprint) = (self.files, &self.footprint);
+        let read = footprint.steps.iter().filter(|step| step.read);
+        let stamped = read.filter_map(|step| Some((step, step.stamp()?)));
+        let large = stamped.filter(|(_, stamp)| stamp.size >= LARGE_FILE && stamp.is_settled());
+        thread::scope(|scope| {
+            for (step, stamp) in large.take(MOST_HASHERS) {
+                let hash = move || files.digest(&footprint.real(&step.path), &stamp);
+                let _ = thread::Builder::new().spawn_scoped(scope, hash);
+            }
+        });
+    }
+
     /// `None` if the path is no longer as the job met it.
     fn state(&self, step: &Step, path: &Path, now: &Found) -> Option<State> {
         match step.found {
@@ -104,7 +123,7 @@ impl Recorder<'_> {
                     now.stamp() == Some(stamp) && step.digest.is_none_or(|old| old == digest);
                 same.then_some(State::Contents { executable, digest, stamp, trusted })
             }
-            Found::Folder if step.read => {
+            Found::Folder(_) if step.read => {
                 listing(path).filter(|&names| Some(names) == step.digest).map(State::Listing)
             }
             _ => Some(State::of(now)).filter(|state| *state == State::of(&step.found)),

@@ -42,6 +42,14 @@ pub fn cpu_description() -> Option<String> {
     Some(first.filter(|line| LASTING.iter().any(|name| line.starts_with(name))).collect())
 }
 
+/// Whether this file system always changes a folder's times with its names. Those of network, FUSE
+/// and overlay file systems may be stale, made up, or those of one layer.
+pub fn stamps_folders(path: &Path) -> bool {
+    const EXT4_XFS_BTRFS_TMPFS: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
+    rustix::fs::statfs(path)
+        .is_ok_and(|found| EXT4_XFS_BTRFS_TMPFS.contains(&(found.f_type as u32)))
+}
+
 /// The machine's memory, or less where a control group says so.
 pub fn memory() -> u64 {
     let machine = rustix::system::sysinfo();

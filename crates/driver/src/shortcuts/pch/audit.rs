@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::pass::Pass;
 use super::prefix::Cut;
 use super::search::{Origin, Search, keeps_its_name};
-use crate::steps::pch::{FOLDER, marker};
+use crate::steps::pch::marker;
 use crate::words::{Word, contains};
 
 /// These differ when a header is compiled apart from its source, or are not saved with it.
@@ -54,7 +54,7 @@ impl Audit {
         let macros = pass.shared.iter().filter(|arg| !arg.begins("/"));
         macros.for_each(|arg| own_text.extend(arg.as_encoded_bytes()));
         let own_text = Header::new(own_text);
-        let is_header = |file: &&PathBuf| !file.starts_with(FOLDER) && !file.starts_with("/dev");
+        let is_header = |file: &&PathBuf| !file.starts_with("/dev");
         let foreign: Vec<_> =
             files.iter().filter(is_header).filter(|file| !search.is_stock(file)).collect();
         let is_shadowed = cut.origin == Origin::Known && foreign.iter().any(|file| !is_empty(file));

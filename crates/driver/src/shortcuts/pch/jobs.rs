@@ -9,9 +9,9 @@ use super::pass::Pass;
 use super::prefix::Cut;
 use super::search::Origin;
 use crate::plan::{Role, Step};
-use crate::steps::pch::{self as builtin, CHECKED, PREFIX};
+use crate::steps::pch::{self as builtin};
 use crate::steps::pch_checks::{compare_step, lambdas_step, names_step};
-use crate::words::{Words, fingerprint, join, word};
+use crate::words::{Word, Words, contains, fingerprint, join, word};
 
 pub const COUNT: &str = "compiles redone without a precompiled header";
 
@@ -84,12 +84,26 @@ impl Builder<'_> {
     fn build(&self, text: &[u8], files: &Files) -> Vec<Step> {
         let (write, source) = builtin::text_step(text);
         let mut args = self.pass.shared.clone();
-        // With its sources inside, a header does not depend on their times, or on the work folder.
-        args.extend(words(["-emit-pch", "-fno-pch-timestamp", "-fmodules-embed-all-files"]));
+        args.extend(words(["-emit-pch", "-fno-pch-timestamp"]));
+        args.extend(
+            self.has_only_host_templates(text).then(|| "-fpch-instantiate-templates".into()),
+        );
         args.extend(depfile_args(&files.depfile));
-        let mut build = self.clang("precompile", args, PREFIX, &source, &files.header);
+        let mut build = self.clang("precompile", args, &source, &files.header);
         build.job.outputs.push(files.depfile.clone());
+        build.job.is_read_often = true;
         vec![write.beside(self.step), build]
+    }
+
+    /// Instantiating the header's templates early changes the order in which they are emitted, which
+    /// cannot show if the pass emits none. clang makes device code of `<complex>`, and of `std::min`
+    /// before C++14.
+    fn has_only_host_templates(&self, text: &[u8]) -> bool {
+        let standard = self.pass.shared.value("-std").unwrap_or_default();
+        self.step.role == Role::DeviceCompile
+            && self.cut.origin == Origin::Known
+            && !contains(text, "<complex>")
+            && !["98", "03", "0x", "11"].iter().any(|old| standard.has(old))
     }
 
     fn check(&self, text: &[u8], header: &Path, check: &Check) -> Vec<Step> {
@@ -102,11 +116,11 @@ impl Builder<'_> {
             steps.push(self.parse_plainly(args.clone(), &source, check));
             let (mut args, output) = (self.pass.shared.clone(), header.with_extension("ii"));
             args.extend(words(["-E", "-P"]));
-            steps.push(self.clang("preprocess for check", args, CHECKED, &source, &output));
+            steps.push(self.clang("preprocess for check", args, &source, &output));
             steps.push(lambdas_step(&output).beside(self.step));
         }
         let args = with_header(&args, header, text.len());
-        let mut quick = self.clang("load for check", args, CHECKED, &source, &check.actual);
+        let mut quick = self.clang("load for check", args, &source, &check.actual);
         quick.job.inputs.push(header.to_owned());
         quick.job.weight = 1;
         steps.push(quick);
@@ -121,7 +135,7 @@ impl Builder<'_> {
         args.iter_mut().filter(|arg| *arg == "-w").for_each(|arg| *arg = "-Wno-everything".into());
         args.extend(words(["-Werror=global-constructors", "-sys-header-deps"]));
         args.extend(depfile_args(&check.expected_depfile));
-        let mut step = self.clang("parse for check", args, CHECKED, source, &check.expected);
+        let mut step = self.clang("parse for check", args, source, &check.expected);
         step.job.outputs.push(check.expected_depfile.clone());
         step
     }
@@ -130,6 +144,7 @@ impl Builder<'_> {
         let mut step = self.step.clone();
         *step.args_mut() = with_header(self.step.args(), &files.header, self.cut.skipped);
         step.job.inputs.push(files.header.clone());
+        step.job.weight = 2;
         let Some(wanted) = step.args().value("-dependency-file").map(PathBuf::from) else {
             return vec![step];
         };
@@ -140,21 +155,16 @@ impl Builder<'_> {
         vec![step, splice.beside(self.step)]
     }
 
-    /// A run of clang on a work file, under a fixed name so that the work folder's stays out.
-    fn clang(
-        &self,
-        stage: &str,
-        mut args: Vec<OsString>,
-        name: &str,
-        source: &Path,
-        output: &Path,
-    ) -> Step {
-        args.extend(["-remap-file".into(), join(&format!("{name};"), source)]);
+    /// A run of clang on a work file. As standard input, the text goes into a precompiled header, and
+    /// the work folder's name stays out.
+    fn clang(&self, stage: &str, mut args: Vec<OsString>, source: &Path, output: &Path) -> Step {
         args.extend(["-o".into(), output.into()]);
-        args.extend(words(["-x", "cuda", name]));
+        args.extend(words(["-x", "cuda", "-"]));
         let mut step =
             Step::new(Role::Adapt, stage, self.step.job.action.clone()).beside(self.step);
-        *step.args_mut() = args;
+        if let Some(clang) = step.as_command_mut() {
+            (clang.args, clang.stdin) = (args, Some(source.to_owned()));
+        }
         let job = &mut step.job;
         (job.inputs, job.outputs) = (vec![source.to_owned()], vec![output.to_owned()]);
         (job.caching, job.located, job.weight) = (Caching::Observed, false, self.step.job.weight);

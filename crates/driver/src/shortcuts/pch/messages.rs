@@ -3,7 +3,7 @@
 use anstream::adapter::strip_bytes;
 
 use super::prefix::Cut;
-use crate::steps::pch::{CHECKED, FOLDER, PREFIX};
+use crate::steps::pch::PREFIX;
 use crate::words::{contains, lines, replace};
 
 const INCLUDED_FROM: &str = "In file included from ";
@@ -22,13 +22,12 @@ pub fn of_pass(built: &[u8], used: &[u8], cut: &Cut) -> Option<Vec<u8>> {
             text.extend(format!(":{number}:\n").bytes());
         }
     }
-    (!contains(&text, FOLDER)).then_some(text)
+    (!contains(&text, PREFIX)).then_some(text)
 }
 
 /// Whether both ways of compiling the check said the same.
 pub fn agree(expected: &[u8], built: &[u8], used: &[u8]) -> bool {
-    let expected = replace(expected, CHECKED.as_bytes(), PREFIX.as_bytes());
-    strip_bytes(&expected).into_vec() == strip_bytes(&join(built, used)).into_vec()
+    strip_bytes(expected).into_vec() == strip_bytes(&join(built, used)).into_vec()
 }
 
 fn join(first: &[u8], second: &[u8]) -> Vec<u8> {

@@ -56,25 +56,35 @@ struct Start {
     version: String,
 }
 
-pub fn apply(plan: &mut Plan, session: &Session) -> Headers {
-    let engine = &session.engine;
-    if engine.cache_size().is_none_or(|size| size < SMALLEST_CACHE) {
-        return Headers::default();
+impl Headers {
+    pub fn of(plan: &Plan, session: &Session) -> Self {
+        let has_room = session.engine.cache_size().is_some_and(|size| size >= SMALLEST_CACHE);
+        let candidates = if has_room { candidates(plan, session) } else { Vec::new() };
+        Self { candidates, rejected: Vec::new() }
     }
-    let mut candidates = candidates(plan, session);
-    if candidates.is_empty() {
-        return Headers::default();
-    }
-    choose(&mut candidates, plan, session);
-    for candidate in &candidates {
-        let chooser = candidate.chooser(engine);
-        if candidate.last != Some(candidate.choice) {
-            chooser.remember(candidate.choice);
-            candidate.choice.inspect(|&cut| chooser.mark_built(cut));
+
+    /// The plan that this version of the source was last compiled with, if it has been.
+    pub fn as_last_time(&mut self, plan: &Plan) -> Option<Plan> {
+        for candidate in &mut self.candidates {
+            candidate.choice = candidate.last?;
         }
+        Some(rewrite(plan, &mut self.candidates))
     }
-    *plan = rewrite(plan, &mut candidates);
-    Headers { candidates, rejected: Vec::new() }
+
+    pub fn apply(&mut self, plan: &mut Plan, session: &Session) {
+        if self.candidates.is_empty() {
+            return;
+        }
+        choose(&mut self.candidates, plan, session);
+        for candidate in &self.candidates {
+            let chooser = candidate.chooser(&session.engine);
+            if candidate.last != Some(candidate.choice) {
+                chooser.remember(candidate.choice);
+                candidate.choice.inspect(|&cut| chooser.mark_built(cut));
+            }
+        }
+        *plan = rewrite(plan, &mut self.candidates);
+    }
 }
 
 fn candidates(plan: &Plan, session: &Session) -> Vec<Candidate> {
@@ -153,7 +163,13 @@ fn rewrite(plan: &Plan, candidates: &mut [Candidate]) -> Plan {
             steps.push(new);
         }
     }
-    Plan { steps, ..plan.clone() }
+    let Plan { deliveries, banner, warnings, .. } = plan;
+    Plan {
+        steps,
+        deliveries: deliveries.clone(),
+        banner: banner.clone(),
+        warnings: warnings.clone(),
+    }
 }
 
 impl Pass {

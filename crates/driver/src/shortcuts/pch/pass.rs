@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::search::Search;
 use crate::plan::files::is_work;
 use crate::plan::{Role, Step};
-use crate::words::{Word, Words, fingerprint};
+use crate::words::{Word, Words, contains, fingerprint};
 
 const PRELUDE: &str = "__clang_cuda_runtime_wrapper.h";
 const ACTIONS: [&str; 2] = ["-S", "-emit-obj"];
@@ -57,7 +57,7 @@ pub struct Pass {
 
 impl Pass {
     pub fn of(step: &Step) -> Option<Self> {
-        let command = step.as_command().filter(|command| !command.reads_stdin)?;
+        let command = step.as_command()?;
         let [args @ .., x, language, source] = command.args.as_slice() else { return None };
         let includes: Vec<_> = args.windows(2).filter(|pair| pair[0] == "-include").collect();
         let fits = matches!(step.role, Role::DeviceCompile | Role::HostCompile)
@@ -66,7 +66,7 @@ impl Pass {
             && step.source.as_deref() == Some(source.as_ref())
             && ACTIONS.iter().any(|action| args.has(action))
             && includes.iter().all(|pair| pair[1] == PRELUDE)
-            && args.iter().all(is_fit);
+            && are_fit(args);
         if !fits {
             return None;
         }
@@ -88,7 +88,14 @@ impl Pass {
     }
 }
 
-fn is_fit(arg: &OsString) -> bool {
+fn are_fit(args: &[OsString]) -> bool {
+    let mut other_flags = Vec::new();
+    args.iter().all(|arg| is_fit(arg, &mut other_flags))
+        && !UNFIT.iter().any(|part| contains(&other_flags, part))
+}
+
+/// Flags with no rule of their own are gathered, since one search of them all is much quicker.
+fn is_fit(arg: &OsString, other_flags: &mut Vec<u8>) -> bool {
     let is_any = |flags: &[&str]| flags.iter().any(|flag| arg == flag);
     // What follows an `=` is the user's own text.
     let name = arg.as_encoded_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
@@ -101,10 +108,13 @@ fn is_fit(arg: &OsString) -> bool {
     } else if arg.begins("-i") || arg.begins("-cxx-isystem") {
         Search::knows_flag(arg) || is_any(&["-include", "-isysroot"])
     } else {
-        !arg.begins("-")
+        let is_harmless = !arg.begins("-")
             || is_any(&ACTIONS)
-            || ["-D", "-U", "-I"].iter().chain(HARMLESS).any(|flag| arg.begins(flag))
-            || !UNFIT.iter().any(|part| crate::words::contains(name, part))
+            || ["-D", "-U", "-I"].iter().chain(HARMLESS).any(|flag| arg.begins(flag));
+        if !is_harmless {
+            other_flags.extend(name.iter().chain(b" "));
+        }
+        true
     }
 }
 
