@@ -8,6 +8,9 @@ use crate::plan::{Plan, Role};
 use crate::steps::ptx_header;
 use crate::words::{Word, Words, fingerprint, join, word};
 
+/// A value for `PWD` that is right in every folder. Tools built on LLVM record it as it is.
+pub const ANY_FOLDER: &str = "/proc/self/cwd";
+
 const FLAGS: [&str; 2] = ["-ffile-prefix-map=", "-fdebug-prefix-map="];
 
 /// Each is `OLD=NEW`.
@@ -63,7 +66,7 @@ pub fn apply_to_nvidia_steps(plan: &mut Plan, cwd: &Path) {
         // The folder is recorded among offsets that a new name would shift, so cicc is given
         // another name for it.
         if maps.apply(cwd.as_os_str()) != cwd {
-            cicc.env.push(("PWD".into(), "/proc/self/cwd".into()));
+            cicc.env.push(("PWD".into(), ANY_FOLDER.into()));
         }
         let options = maps.0.iter().map(|map| join(FLAGS[0], map));
         ptx_header::insert_after(plan, index, options);

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use warpcc_trim::{Options, Pass};
 
@@ -11,6 +12,10 @@ use crate::words::{Word, Words, join, replace};
 
 pub(super) const TRIM: Definition = Definition { name: "trim", run: trim };
 pub(super) const CHECK: Definition = Definition { name: "check-trimmed", run: check };
+
+/// Trimming takes five times a text's size in memory, so large texts take turns.
+const LARGE_TEXT: u64 = 6 << 20;
+static TRIMMING_LARGE_TEXT: Mutex<()> = Mutex::new(());
 
 /// Up to CUDA 13.0, cudafe++ clears 64 MB for each of the two such tests in libstdc++'s `std::advance`,
 /// which takes half of its time. It gets an equal form, and [`restore_tests`] undoes that.
@@ -63,6 +68,8 @@ fn trim(args: &[OsString]) -> Outcome {
     let (flags, [input]) = split(args) else { return Err("expected one text".into()) };
     let folders = flags.iter().filter_map(|flag| flag.after("--toolkit=")).map(PathBuf::from);
     let options = Options { toolkit_folders: folders.collect(), ..Options::new(pass_of(flags)) };
+    let is_large = std::fs::metadata(input).is_ok_and(|file| file.len() > LARGE_TEXT);
+    let _turn = is_large.then(|| TRIMMING_LARGE_TEXT.lock());
     let whole = read(input)?;
     let (mut text, headers) = match warpcc_trim::trim(&whole, &options) {
         Ok(trimmed) => (trimmed.text, trimmed.headers),

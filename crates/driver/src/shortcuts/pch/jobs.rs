@@ -8,6 +8,7 @@ use warpcc_jobs::{Caching, WORK};
 use super::pass::Pass;
 use super::prefix::Cut;
 use super::search::Origin;
+use crate::frontend::prefix_maps::ANY_FOLDER;
 use crate::plan::{Role, Step};
 use crate::steps::pch::{self as builtin};
 use crate::steps::pch_checks::{compare_step, lambdas_step, names_step};
@@ -92,6 +93,10 @@ impl Builder<'_> {
         let mut build = self.clang("precompile", args, &source, &files.header);
         build.job.outputs.push(files.depfile.clone());
         build.job.is_read_often = true;
+        // clang puts the text's name in the working folder, as `PWD` spells it.
+        if let Some(clang) = build.as_command_mut() {
+            clang.env.push(("PWD".into(), ANY_FOLDER.into()));
+        }
         vec![write.beside(self.step), build]
     }
 

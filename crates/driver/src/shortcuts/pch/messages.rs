@@ -3,6 +3,7 @@
 use anstream::adapter::strip_bytes;
 
 use super::prefix::Cut;
+use crate::frontend::prefix_maps::ANY_FOLDER;
 use crate::steps::pch::PREFIX;
 use crate::words::{contains, lines, replace};
 
@@ -33,6 +34,7 @@ pub fn agree(expected: &[u8], built: &[u8], used: &[u8]) -> bool {
 fn join(first: &[u8], second: &[u8]) -> Vec<u8> {
     // clang ends a caret's colour at the start of the next line.
     let [first, second] = [first, second].map(|text| replace(text, b"\n\x1b[0m", b"\x1b[0m\n"));
+    let second = replace(&second, format!("{ANY_FOLDER}/{PREFIX}").as_bytes(), PREFIX.as_bytes());
     let (first, second) = (first.as_slice(), &without_imports(&second));
     let (Some((first, first_count, _)), Some((mut second, second_count, summary))) =
         (split_summary(first), split_summary(second))
