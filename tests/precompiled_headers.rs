@@ -121,6 +121,32 @@ fn every_known_header_is_invisible() {
 }
 
 #[test]
+fn templates_instantiated_early_keep_their_order_in_device_code() {
+    let names = KNOWN_HEADERS.split_whitespace().filter(|name| *name != "complex");
+    let includes: String = names.map(|name| format!("#include <{name}>\n")).collect();
+    // Unoptimised, so that every function is there to be out of place.
+    let project = Project::with_cuda_headers("22", "-O0");
+    let code = "template <class T> __device__ T twice(T x) { return x + x; }
+        __global__ void kernel(double* x, const char* a, const char* b) {
+            x[0] = twice(x[1]) + std::distance(a, b) + std::max(x[2], x[3]) + twice(*a);
+            x[1] = std::min(sizeof x, size_t(*b)) + float(__nv_fp8_e4m3(x[4]));
+        }";
+    project.edit("a.cu", &format!("{includes}{code}"));
+    assert_eq!(project.compare("a.cu"), 2);
+}
+
+#[test]
+fn checkouts_share_a_header() {
+    let project = Project::with_cuda_headers("22", "");
+    for (folder, expected) in [("one", "ran"), ("two", "cached")] {
+        project.edit(&format!("{folder}/a.cu"), KERNEL);
+        let line = format!("{} --explain", project.ours("a.cu"));
+        let said = project.sandbox.cmd(&line).in_dir(folder).ok().stderr;
+        assert!(said.contains(&format!("precompile sm_80 a.cu: {expected}")), "{said}");
+    }
+}
+
+#[test]
 fn an_older_clang_precompiles_too() {
     // Bare clang 19 cannot call this toolkit's fatbinary.
     for side in ["--cuda-device-only", "--cuda-host-only"] {

@@ -97,6 +97,20 @@ fn each_release_is_trimmed_under_the_usual_flags() {
 }
 
 #[test]
+fn the_standard_library_is_trimmed_without_a_second_compile() {
+    let source =
+        "#include <array>\n#include <functional>\n#include <unordered_map>\n#include <vector>
+        constexpr int second() { int a[] = {1, 2}, *p = a; std::advance(p, 1); return *p; }
+        constexpr int kSecond = second();
+        __global__ void kernel(int *x) { *x = kSecond; }
+        double f(std::vector<double> &v, long n) { return rcbrt(*std::next(v.begin(), n)); }\n";
+    let sandbox = project(Sandbox::new(), "", source);
+    assert_like_bare(&sandbox, "-O2");
+    assert_like_bare(&sandbox, "-O0");
+    assert_eq!(reruns(&sandbox), 0);
+}
+
+#[test]
 fn other_flags_leave_a_text_whole() {
     let sandbox = project(Sandbox::new(), HEADER, SOURCE);
     let two_archs = "-g -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";

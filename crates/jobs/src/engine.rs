@@ -36,7 +36,7 @@ impl Engine {
     }
 
     /// Lets [`Self::recall`] give this report, with its messages as they now are, for as long as
-    /// every job would be a hit. The graph must not have read an earlier one's outputs.
+    /// every job would be a hit.
     pub fn remember(&self, graph: &Graph, report: &Report) {
         self.session.cache.iter().for_each(|cache| _ = cache.insert_recap(graph, report));
     }

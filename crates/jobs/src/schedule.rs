@@ -19,7 +19,7 @@ use crate::digest::Digest;
 use crate::order::Order;
 use crate::session::{Lookup, Session};
 use crate::sys::child::{self, Stopper};
-use crate::sys::{procfs, signals};
+use crate::sys::{heap, procfs, signals};
 use crate::work::is_work;
 use crate::{Caching, Error, Event, Graph, JobReport, Outcome, Report, trace};
 
@@ -114,6 +114,7 @@ pub fn run(
     scheduler.look_up_ready();
     if !scheduler.queue.is_empty() {
         session.prepare()?;
+        heap::share_between_threads();
         let mut means = scheduler.means()?;
         thread::scope(|scope| scheduler.drive(&mut means, scope, &receiver));
     }

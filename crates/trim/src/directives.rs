@@ -26,14 +26,16 @@ impl<'a> Marker<'a> {
     }
 }
 
-/// Undoes the escapes of a marker's file name: gcc's `\\` and `\"`, and clang's octal bytes.
-pub(crate) fn unescape(mut file: &[u8]) -> Vec<u8> {
+/// Undoes the escapes in a line marker's file name, which is a C string.
+pub fn unescape(mut file: &[u8]) -> Vec<u8> {
     let mut path = Vec::with_capacity(file.len());
     loop {
         let (byte, rest) = match file {
             [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
                 ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
             }
+            [b'\\', b'n', rest @ ..] => (b'\n', rest),
+            [b'\\', b't', rest @ ..] => (b'\t', rest),
             [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
             [] => return path,
         };

@@ -29,6 +29,7 @@ mod vocabulary;
 use std::fmt;
 use std::path::PathBuf;
 
+pub use directives::unescape;
 pub use messages::may_have_caused;
 
 /// Who reads the text, which decides what can have an effect without being used.
@@ -100,11 +101,8 @@ pub fn trim(input: &[u8], options: &Options) -> Result<Trimmed, Unsupported> {
     {
         node.tokens.iter().for_each(|span| kept_tokens[span.range()].fill(true));
     }
-    let headers = source
-        .files
-        .iter()
-        .filter(|file| file.library)
-        .map(|file| directives::unescape(file.spelling));
+    let headers =
+        source.files.iter().filter(|file| file.library).map(|file| unescape(file.spelling));
     Ok(Trimmed {
         text: emit::emit(&source, &kept_tokens),
         headers: headers.collect::<Vec<_>>().join(&b'\n'),

@@ -20,12 +20,15 @@ impl Cache {
     /// The inputs' contents are left out: those in the work folder follow from the jobs, and the
     /// others are among the facts.
     fn recap_name(&self, graph: &Graph) -> Option<Digest> {
-        let key = |job: &Job| {
-            let is_private = job.outputs.iter().all(|output| is_work(output));
+        let (mut keys, mut written) = (Vec::new(), HashSet::new());
+        for job in &graph.jobs {
+            let is_self_contained = job.outputs.iter().all(is_work)
+                && job.inputs.iter().all(|input| !is_work(input) || written.contains(input));
             let key = self.key(job, vec![None; job.inputs.len()]).ok();
-            key.filter(|_| is_private && job.is_cacheable())
-        };
-        Some(Digest::of(&graph.jobs.iter().map(key).collect::<Option<Vec<_>>>()?))
+            keys.push(key.filter(|_| is_self_contained && job.is_cacheable())?);
+            written.extend(&job.outputs);
+        }
+        Some(Digest::of(&keys))
     }
 
     /// An entry for each job.

@@ -41,6 +41,20 @@ fn processes_share_the_cores() {
 }
 
 #[test]
+fn a_last_job_shares_the_cores_rather_than_run_alone() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let most_at_once = |count: usize, limit| {
+        let mut site = Site::new();
+        site.settings.jobs = limit;
+        site.settings.memory = Some(1 << 50);
+        site.build(&vec![uncached(LOGGED); count]);
+        site.most_at_once() as usize
+    };
+    assert_eq!(most_at_once(cores + 1, None), if cores > 1 { cores + 1 } else { 1 });
+    assert_eq!(most_at_once(cores + 1, Some(cores)), cores);
+}
+
+#[test]
 fn many_cores_do_not_use_up_the_descriptors() {
     let site = Site::new();
     let mut command = site.child_command(&["sleep .1"; 24]);

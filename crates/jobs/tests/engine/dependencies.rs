@@ -43,6 +43,32 @@ fn headers_that_change_appear_or_go() {
 }
 
 #[test]
+fn a_header_that_appears_in_a_folder_that_had_stood_still() {
+    let site = project();
+    let folder = site.path("inc");
+    let job = gcc(&["-E", "-I", folder.to_str().unwrap(), "-Ilate"]);
+    settle();
+    site.misses(&job, FIRST);
+    let modified = folder.metadata().unwrap().modified().unwrap();
+    site.write("inc/unrelated.h", "");
+    assert_eq!(site.why(&job), "hit");
+    site.write("inc/value.h", "int shadow;\n");
+    File::open(&folder).unwrap().set_modified(modified).unwrap();
+    site.misses(&job, &format!("new file {}/value.h", folder.display()));
+}
+
+#[test]
+fn a_dry_run_needs_its_source_to_exist_and_no_more() {
+    let site = project();
+    let job = Job { caching: Caching::Probe, ..gcc(&["-###", "-c"]) };
+    site.build(std::slice::from_ref(&job));
+    site.write("a.c", "int edited;\n");
+    assert_eq!(site.why(&job), "hit");
+    fs::remove_file(site.path("a.c")).unwrap();
+    assert_ne!(reason(&site.run(&[job])[0]), "hit");
+}
+
+#[test]
 fn a_file_that_only_the_assembler_reads() {
     let (site, job) = (Site::new(), gcc(&["-c"]));
     site.write("a.c", r#"asm(".incbin \"data\"");"#);

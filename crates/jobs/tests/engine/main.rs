@@ -5,4 +5,5 @@ mod dependencies;
 mod entries;
 mod executor;
 mod processes;
+mod recaps;
 mod support;

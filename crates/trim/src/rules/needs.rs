@@ -132,7 +132,11 @@ impl Builder<'_> {
         std::iter::from_fn(|| cursor.list_item(arguments.end)).any(|argument| {
             let is_bare =
                 self.symbols(argument.start + 1..argument.end).all(|symbol| symbol == ELLIPSIS);
-            is_bare && self.is_parameter(self.tokens[argument.start].symbol, header)
+            let is_function_type = self.tokens[argument.start + 1].symbol == OPEN_PAREN
+                && self.tokens[argument.start - 1].symbol == LESS
+                && self.tokens[argument.end - 2].symbol == ELLIPSIS;
+            (is_bare || is_function_type)
+                && self.is_parameter(self.tokens[argument.start].symbol, header)
         })
     }
 

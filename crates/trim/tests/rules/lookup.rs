@@ -163,6 +163,32 @@ fn an_overload_needs_the_class_that_it_deduces() {
 }
 
 #[test]
+fn an_alias_of_the_same_name_and_a_function_type_are_deduced_too() {
+    check(
+        "
+        + namespace n {
+        - template <class T> struct Box;
+        - template <class T> bool operator==(const Box<T>&, const Box<T>&);
+        - template <class R, class... A> bool operator!=(const Box<R(A...)>&, int);
+        + namespace inner {
+        - template <class T> using Box = n::Box<T*>;
+        + }
+        + }",
+        "int x;",
+    );
+    check(
+        "
+        + template <class T> struct Box;
+        + struct Holder { template <class T> using Box = T*; };
+        + namespace n {
+        + template <class T> using Box = Holder::Box<T>;
+        + template <class T> bool operator==(Box<T>, Holder);
+        + }",
+        "int x;",
+    );
+}
+
+#[test]
 fn braces_and_explicit_arguments_can_convert_to_a_dead_class() {
     check(
         "
