@@ -135,6 +135,8 @@ fn a_counted_name_is_compiled_from_the_whole_text() {
     let source = "#include <lib.h>\ntemplate <class T> int size(T) { return sizeof(T); }\n\
                   static struct { int a; } unnamed;\nint f() { return size(unnamed); }\n";
     assert_redone_once(header, source, "");
+    let said = project(Sandbox::new(), header, source).ok(&format!("warpcc {COMPILE} --explain"));
+    said.stderr_has("compiled again without shortcuts, after check-trimmed k.cu: a name counts");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use warpcc_jobs::{CacheResult, Report};
+use warpcc_jobs::{Engine, JobReport, Report};
 use warpcc_trim::{Options, Pass};
 
 use crate::Result;
@@ -16,7 +16,6 @@ use crate::frontend::shell;
 use crate::plan::files::{Names, is_work};
 use crate::plan::{Plan, Role, Step};
 use crate::request::{Dialect, Request};
-use crate::session::Session;
 use crate::steps::{device_bodies, trim};
 use crate::words::{Word, Words};
 use flags::Extent;
@@ -138,8 +137,12 @@ fn mark(step: &mut Step) {
     step.job.keeps_failure = step.role != Role::Assemble;
 }
 
-/// Whether a step said something that it might not have said of the whole text. Counts the rerun.
-pub fn messages_are_suspect(plan: &Plan, report: &Report, session: &mut Session) -> Result<bool> {
+/// The first step that said something that it might not have said of the whole text.
+pub fn suspect<'a>(
+    plan: &'a Plan,
+    report: &'a Report,
+    engine: &mut Engine,
+) -> Result<Option<(&'a Step, &'a JobReport)>> {
     for (step, job) in plan.steps.iter().zip(&report.jobs) {
         if step.shortcut != Some(RERUNS) || job.printed.stderr.is_empty() {
             continue;
@@ -147,14 +150,11 @@ pub fn messages_are_suspect(plan: &Plan, report: &Report, session: &mut Session)
         let cuts =
             plan.steps.iter().filter(|cut| cut.source == step.source && cut.arch == step.arch);
         for list in cuts.filter_map(trim::headers_of) {
-            let headers = session.engine.read(list)?.unwrap_or_default();
+            let headers = engine.read(list)?.unwrap_or_default();
             if warpcc_trim::may_have_caused(&headers, &job.printed.stderr) {
-                if job.cache != CacheResult::Hit {
-                    session.engine.count(RERUNS);
-                }
-                return Ok(true);
+                return Ok(Some((step, job)));
             }
         }
     }
-    Ok(false)
+    Ok(None)
 }
