@@ -7,6 +7,8 @@ use warpcc_testkit::Sandbox;
 
 const KNOWN_HEADERS: &str = include_str!("../crates/driver/src/shortcuts/pch/known_headers.txt");
 
+const STANDARDS: [&str; 2] = ["-std=c++17", "-std=c++20"];
+
 /// What the CUDA headers would declare.
 const BASICS: &str = "#define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
@@ -110,29 +112,33 @@ fn every_known_header_is_invisible() {
         KNOWN_HEADERS.split_whitespace().map(|name| format!("#include <{name}>\n")).collect();
     let code = "template <class T> __global__ void scale(T* x) { *x = T(sinf(float(*x))); }
         void run(__half* h) { std::cout << std::vector<std::string>{\"a\"}[0]; scale<<<1, 1>>>(h); }";
-    let project = Project::with_cuda_headers("22", "-Wall -MD -MF out.d");
     // One header that is not known puts them all through the checks.
     let source = format!("#include <cfenv>\n{includes}{code}");
-    project.edit("a.cu", &source);
-    project.sandbox.ok(&project.ours("a.cu"));
-    project.edit("a.cu", &source);
-    assert_eq!(project.compare("a.cu"), 2);
-    assert_eq!(project.explain("a.cu").matches("compare-ir").count(), 2);
+    for standard in STANDARDS {
+        let project = Project::with_cuda_headers("22", &format!("{standard} -Wall -MD -MF out.d"));
+        project.edit("a.cu", &source);
+        project.sandbox.ok(&project.ours("a.cu"));
+        project.edit("a.cu", &source);
+        assert_eq!(project.compare("a.cu"), 2);
+        assert_eq!(project.explain("a.cu").matches("compare-ir").count(), 2);
+    }
 }
 
 #[test]
 fn templates_instantiated_early_keep_their_order_in_device_code() {
     let names = KNOWN_HEADERS.split_whitespace().filter(|name| *name != "complex");
     let includes: String = names.map(|name| format!("#include <{name}>\n")).collect();
-    // Unoptimised, so that every function is there to be out of place.
-    let project = Project::with_cuda_headers("22", "-O0");
     let code = "template <class T> __device__ T twice(T x) { return x + x; }
         __global__ void kernel(double* x, const char* a, const char* b) {
             x[0] = twice(x[1]) + std::distance(a, b) + std::max(x[2], x[3]) + twice(*a);
             x[1] = std::min(sizeof x, size_t(*b)) + float(__nv_fp8_e4m3(x[4]));
         }";
-    project.edit("a.cu", &format!("{includes}{code}"));
-    assert_eq!(project.compare("a.cu"), 2);
+    for standard in STANDARDS {
+        // Unoptimised, so that every function is there to be out of place.
+        let project = Project::with_cuda_headers("22", &format!("{standard} -O0"));
+        project.edit("a.cu", &format!("{includes}{code}"));
+        assert_eq!(project.compare("a.cu"), 2);
+    }
 }
 
 #[test]

@@ -111,6 +111,16 @@ fn the_standard_library_is_trimmed_without_a_second_compile() {
 }
 
 #[test]
+fn strings_that_quote_the_standard_library_are_left_alone() {
+    let line = "      if (__builtin_constant_p(__n) && __n == 1)";
+    let marked = line.replace("(__n)", "(+__n)");
+    for literal in [format!("R\"(\n{line}\n)\""), format!("{line:?}"), format!("{marked:?}")] {
+        let source = format!("const char *quote() {{ return {literal}; }}\n");
+        assert_like_bare(&project(Sandbox::new(), "", &source), "");
+    }
+}
+
+#[test]
 fn other_flags_leave_a_text_whole() {
     let sandbox = project(Sandbox::new(), HEADER, SOURCE);
     let two_archs = "-g -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";

@@ -2,6 +2,7 @@
 //! can run it as `warpcc step NAME ARGS`.
 
 pub mod carriers;
+mod constant_tests;
 pub mod depfile;
 pub mod device_bodies;
 pub mod fatbinary;

@@ -6,9 +6,9 @@ use std::sync::Mutex;
 
 use warpcc_trim::{Options, Pass};
 
-use super::{Definition, Outcome, read, split, write, write_output};
+use super::{Definition, Outcome, constant_tests, read, split, write, write_output};
 use crate::plan::{Role, Step};
-use crate::words::{Word, Words, join, replace};
+use crate::words::{Word, Words, join};
 
 pub(super) const TRIM: Definition = Definition { name: "trim", run: trim };
 pub(super) const CHECK: Definition = Definition { name: "check-trimmed", run: check };
@@ -16,20 +16,6 @@ pub(super) const CHECK: Definition = Definition { name: "check-trimmed", run: ch
 /// Trimming takes five times a text's size in memory, so large texts take turns.
 const LARGE_TEXT: u64 = 6 << 20;
 static TRIMMING_LARGE_TEXT: Mutex<()> = Mutex::new(());
-
-/// Up to CUDA 13.0, cudafe++ clears 64 MB for each of the two such tests in libstdc++'s `std::advance`,
-/// which takes half of its time. It gets an equal form, and [`restore_tests`] undoes that.
-const COSTLY_TEST: &[u8] = b" if (__builtin_constant_p(__n) && __n == ";
-const CHEAP_TEST: &[u8] = b" if(__builtin_constant_p(+__n) && __n == ";
-
-/// Makes cudafe++'s output what it would have been with the costly tests.
-pub(super) fn restore_tests(host_source: &[u8]) -> Vec<u8> {
-    replace(
-        host_source,
-        b"__builtin_constant_p(+__n) && (__n == ",
-        b"__builtin_constant_p(__n) && (__n == ",
-    )
-}
 
 /// `headers` gets the list of the files that were open to trimming.
 pub fn step(input: &Path, output: &Path, headers: &Path, options: &Options) -> Step {
@@ -76,7 +62,7 @@ fn trim(args: &[OsString]) -> Outcome {
         Err(_) => (whole, Vec::new()),
     };
     if options.pass == Pass::Host {
-        text = replace(&text, COSTLY_TEST, CHEAP_TEST);
+        text = constant_tests::cheapen(text)?;
     }
     write(flags.value("--headers").ok_or("no list of headers was named")?, headers)?;
     write_output(flags, text)

@@ -10,7 +10,7 @@ use crate::graph::{Key, Node, Span};
 use crate::symbols::*;
 use crate::syntax::{Cursor, Declaration, Kind, Name, Scope};
 
-/// A longer template header or qualifier is not searched, which keeps the work linear.
+/// A longer template header, qualifier or parameter list is not searched, which keeps the work linear.
 const LONGEST_HEADER: usize = 256;
 
 /// A need, if every declaration of the spelling turns out to stand for the same class.
@@ -24,6 +24,14 @@ pub(super) struct Candidate {
 struct PlainType {
     name: Name,
     binds_only_lvalues: bool,
+}
+
+/// How a template parameter is declared.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Single,
+    Pack,
+    Defaulted,
 }
 
 impl Builder<'_> {
@@ -103,52 +111,88 @@ impl Builder<'_> {
         }
     }
 
-    /// A function template needs `X` if it deduces `T` from a parameter `X<T>`. Returns the waiver for calls that
-    /// could convert to `X` instead: those with explicit template arguments or a braced list. Nothing converts to
-    /// a mutable reference, and `get<0>` still deduces its tuple.
+    /// A function template needs `X` if it cannot be called without an `X` for a parameter `X<T>`: nothing converts
+    /// to a mutable reference, and nothing else gives a `T` that stands only inside `X`. Returns the waiver for
+    /// calls that could convert all the same: those with explicit template arguments or a braced list. `get<0>`
+    /// still deduces its tuple.
     fn need_deduced(
         &mut self,
         declaration: &Declaration,
         name: &Name,
         header: &Range<usize>,
     ) -> Option<Key> {
-        let symbol = self.last(name);
+        let (symbol, parameters) = (self.last(name), &declaration.parameters);
+        if parameters.len() > LONGEST_HEADER {
+            return None;
+        }
+        let plain_types = self.plain_types(parameters.clone(), header);
         let mut waiver = None;
-        for plain in self.plain_types(declaration.parameters.clone(), header) {
-            if plain.name.arguments.clone().is_some_and(|list| self.deduces(list, header)) {
-                let is_tuple = self.meanings[symbol as usize].is_for_bindings
-                    && self.tokens[plain.name.end - 2].symbol == ELLIPSIS;
+        for plain in &plain_types {
+            let Some(arguments) = &plain.name.arguments else { continue };
+            let class = self.last(&plain.name);
+            let is_tuple = self.meanings[symbol as usize].is_for_bindings
+                && self.tokens[plain.name.end - 2].symbol == ELLIPSIS;
+            // A pack that nothing deduces is empty, but one of an operator's operands has a type.
+            let is_both_operands = symbol == OPERATOR
+                && plain_types.iter().filter(|other| self.last(&other.name) == class).count() == 2;
+            let is_needed = |(parameter, form)| {
+                plain.binds_only_lvalues
+                    || (form == Form::Single
+                        || form == Form::Pack && (is_tuple || is_both_operands))
+                        && self.stands_only_inside(parameter, class, parameters)
+            };
+            if self.deduced(arguments, header).any(is_needed) {
                 if symbol != OPERATOR && !plain.binds_only_lvalues && !is_tuple {
                     waiver = Some(Key::undeduced(symbol));
                 }
-                self.need(self.last(&plain.name), plain.name.qualifier);
+                self.need(class, plain.name.qualifier.clone());
             }
         }
         waiver
     }
 
-    fn deduces(&self, arguments: Range<usize>, header: &Range<usize>) -> bool {
+    /// The template parameters that stand in a list as `T`, `T...` or `T(...)`.
+    fn deduced(
+        &self,
+        arguments: &Range<usize>,
+        header: &Range<usize>,
+    ) -> impl Iterator<Item = (Symbol, Form)> {
         let mut cursor = Cursor::new(self.tokens, arguments.start);
-        std::iter::from_fn(|| cursor.list_item(arguments.end)).any(|argument| {
-            let is_bare =
-                self.symbols(argument.start + 1..argument.end).all(|symbol| symbol == ELLIPSIS);
-            let is_function_type = self.tokens[argument.start + 1].symbol == OPEN_PAREN
-                && self.tokens[argument.start - 1].symbol == LESS
-                && self.tokens[argument.end - 2].symbol == ELLIPSIS;
-            (is_bare || is_function_type)
-                && self.is_parameter(self.tokens[argument.start].symbol, header)
+        std::iter::from_fn(move || cursor.list_item(arguments.end)).filter_map(|argument| {
+            let (first, mut rest) =
+                (argument.start, self.symbols(argument.start + 1..argument.end));
+            let is_plain = self.tokens[first + 1].symbol == OPEN_PAREN
+                || rest.all(|symbol| symbol == ELLIPSIS);
+            let symbol = self.tokens[first].symbol;
+            Some((symbol, is_plain.then(|| self.form_of(symbol, header))??))
         })
     }
 
-    fn is_parameter(&self, symbol: Symbol, header: &Range<usize>) -> bool {
-        is_name(symbol)
-            && header.clone().any(|index| {
-                let (before, after) =
-                    (self.tokens[index - 1].symbol, self.tokens[index + 1].symbol);
-                self.tokens[index].symbol == symbol
-                    && (is_word(before) || before == ELLIPSIS)
-                    && matches!(after, COMMA | GREATER | EQUALS)
-            })
+    /// `None` if the header declares no such parameter.
+    fn form_of(&self, symbol: Symbol, header: &Range<usize>) -> Option<Form> {
+        let mut uses = header.clone().filter(|&index| self.tokens[index].symbol == symbol);
+        let index = uses.next().filter(|_| is_name(symbol))?;
+        match (self.tokens[index - 1].symbol, self.tokens[index + 1].symbol) {
+            (ELLIPSIS, COMMA | GREATER) => Some(Form::Pack),
+            (before, COMMA | GREATER) if is_word(before) => Some(Form::Single),
+            (before, EQUALS) if is_word(before) => Some(Form::Defaulted),
+            _ => None,
+        }
+    }
+
+    /// Whether every use of `parameter` is among the template arguments of `class`.
+    fn stands_only_inside(&self, parameter: Symbol, class: Symbol, list: &Range<usize>) -> bool {
+        let mut cursor = Cursor::new(self.tokens, list.start);
+        while cursor.at < list.end && cursor.peek() != parameter {
+            let is_class = cursor.peek() == class
+                && (cursor.behind() != SCOPE || self.are_namespaces(&(cursor.at - 2..cursor.at)));
+            cursor.at += 1;
+            let mut arguments = cursor;
+            if is_class && arguments.angles().is_some() {
+                cursor = arguments;
+            }
+        }
+        cursor.at >= list.end
     }
 
     fn plain_types(&self, list: Range<usize>, header: &Range<usize>) -> Vec<PlainType> {

@@ -188,27 +188,48 @@ fn an_alias_of_the_same_name_and_a_function_type_are_deduced_too() {
     );
 }
 
+/// An overloaded function's name, like an alias or a cast, gives no deduction and can then convert.
+#[test]
+fn a_parameter_that_has_another_source_lets_an_argument_convert() {
+    for (mark, overload) in [
+        ('-', "template <class T, class U> void put(U, Box<T>);"),
+        ('-', "template <class T> void put(typename Box<T>::size, const Box<T>&);"),
+        ('-', "template <class T> void put(T, Box<T>&);"),
+        ('+', "template <class T> void put(T, Box<T>);"),
+        ('+', "template <class T = int> void put(int, Box<T>);"),
+        ('+', "template <class... T> void put(int, Box<T...>);"),
+        ('+', "template <class R, class... A> void put(R (*)(A...), const Box<R(A...)>&);"),
+    ] {
+        let header = format!(
+            "{mark} template <class...> struct Box;
+            + template <class T> void put(T, ...);
+            {mark} {overload}"
+        );
+        check(&header, "void f() { put(1, overloaded); }");
+    }
+}
+
 #[test]
 fn braces_and_explicit_arguments_can_convert_to_a_dead_class() {
     check(
         "
         - template <class T> struct Box;
         + template <class T> void put(long, T);
-        - template <class T> void put(Box<T>, T);",
+        - template <class T> void put(Box<T>, int);",
         "void f() { put(1, 2); }",
     );
     check(
         "
         + template <class T> struct Box;
         + template <class T> void put(long, T);
-        + template <class T> void put(Box<T>, T);",
+        + template <class T> void put(Box<T>, int);",
         "void f() { put({1}, 2); }",
     );
     check(
         "
         + template <class T> struct Box;
         + template <class T> void put(long, T);
-        + template <class T> void put(Box<T>, T);",
+        + template <class T> void put(Box<T>, int);",
         "void f() { put<int>(1, 2); }",
     );
 }

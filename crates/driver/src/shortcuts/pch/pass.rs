@@ -23,8 +23,9 @@ const UNFIT: &[&str] = &[
     "show-source-location", "note-include-stack", "comments", "suppression-mappings", "split-dwarf",
     "stack-usage", "opt-record", "-fexperimental", "-fincremental", "implicit-host-device",
 ];
-/// These name a folder and nothing else.
-const HARMLESS: &[&str] = &["-fcoverage-compilation-dir=", "-fcoverage-prefix-map="];
+/// The first two name a folder and nothing else, and the last comes with C++20.
+const HARMLESS: &[&str] =
+    &["-fcoverage-compilation-dir=", "-fcoverage-prefix-map=", "-fno-implicit-modules"];
 const UNFIT_EXACTLY: &[&str] = &["-E", "-H", "-v", "-MG", "-MV", "-I-"];
 const UNFIT_WARNINGS: &[&str] = &["everything", "documentation", "unsafe-buffer", "system-headers"];
 /// Any more would describe declarations, and clang describes those of a precompiled header differently.
