@@ -87,7 +87,7 @@ fn edits_redo_only_what_they_reach() {
 #[test]
 fn each_release_is_trimmed_under_the_usual_flags() {
     let flags = "-O3 -arch=sm_80 -lineinfo --use_fast_math --extended-lambda --expt-relaxed-constexpr \
-                 -rdc=true -std=c++20 -Xcompiler -fPIC,-Wall,-Wextra";
+                 -rdc=true -std=c++20 --frandom-seed=1 -Xcompiler -fPIC,-Wall,-Wextra";
     for toolkit in [tools::cuda_conda(), tools::cuda_newest()] {
         let sandbox = project(Sandbox::with_toolkit(toolkit), HEADER, SOURCE);
         let steps = steps_run(&sandbox, flags);
@@ -118,6 +118,26 @@ fn strings_that_quote_the_standard_library_are_left_alone() {
         let source = format!("const char *quote() {{ return {literal}; }}\n");
         assert_like_bare(&project(Sandbox::new(), "", &source), "");
     }
+}
+
+#[test]
+fn unused_declarations_that_leave_a_trace_still_do() {
+    let header = "\
+        inline __device__ int line(int x) { static constexpr int size = 128; return x % size; }
+        template <class T> static constexpr bool is_small = sizeof(T) < 8;
+        template <bool> struct Flag {};
+        template <class T> using Small = Flag<is_small<int>>;
+        int enrol();
+        template <int &> struct Touch {};
+        template <class T> struct Entry { static int id; typedef Touch<id> force; };
+        template <class T> int Entry<T>::id = enrol();
+        struct Defaulted { __device__ Defaulted() = default; };\n";
+    let source = "#include <lib.h>\nvoid anchor() {}\nstruct Mine : Entry<Mine> {};\n";
+    let sandbox = project(Sandbox::new(), header, source);
+    for flags in ["-rdc=true", "-O2"] {
+        assert!(assert_like_bare(&sandbox, flags).contains("Defaulted"));
+    }
+    assert_eq!(reruns(&sandbox), 0);
 }
 
 #[test]

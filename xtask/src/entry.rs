@@ -155,6 +155,14 @@ impl Entry {
         kept
     }
 
+    /// A relative path is relative to the entry's folder; a bare name is looked for on PATH.
+    pub fn compiler_path(&self) -> PathBuf {
+        match self.compiler.contains('/') {
+            true => self.directory.join(&self.compiler),
+            false => PathBuf::from(&self.compiler),
+        }
+    }
+
     /// Flags that send the object, the depfile and kept files into a folder.
     pub fn outputs_in(&self, dir: &Path) -> Vec<PathBuf> {
         let mut flags = vec!["-o".into(), dir.join("object")];

@@ -34,6 +34,9 @@ fn tells_faithful_from_unfaithful_and_leaves_the_build_alone() {
         .stdout_has(".text._Z1kPi");
     assert_eq!(sandbox.list("build"), ["compile_commands.json", "flags.rsp"]);
 
+    sandbox.script("launcher", r#"case "$*" in *seed*) exec "$@";; *) exec "$@" -DN=2;; esac"#);
+    replay(&sandbox, "--filter 'a b'").fails().stdout_has("1 DIFFERENT");
+
     sandbox.script("launcher", "echo 'k.cu: error: invented'; exit 1");
     sandbox.script("broken/nvcc", "exit 1");
     replay(&sandbox, "--limit 1")

@@ -9,20 +9,21 @@ use std::{env, fs};
 use warpcc_trim::{Options, Pass, trim};
 
 const USAGE: &str =
-    "usage: trim device|device-relaxed|host INPUT OUTPUT [TOOLKIT_INCLUDE_FOLDER]...";
+    "usage: trim device|device-relaxed|host|host-O0 INPUT OUTPUT [TOOLKIT_INCLUDE_FOLDER]...";
 const RUNS: usize = 5;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let [pass, input, output, folders @ ..] = &arguments[..] else { return Err(USAGE.into()) };
+    let emits_unused_constants = pass == "host-O0";
     let pass = match pass.to_str() {
         Some("device") => Pass::Device { relaxed_constexpr: false },
         Some("device-relaxed") => Pass::Device { relaxed_constexpr: true },
-        Some("host") => Pass::Host,
+        Some("host" | "host-O0") => Pass::Host,
         _ => return Err(USAGE.into()),
     };
-    let options =
-        Options { toolkit_folders: folders.iter().map(Into::into).collect(), ..Options::new(pass) };
+    let toolkit_folders = folders.iter().map(Into::into).collect();
+    let options = Options { toolkit_folders, emits_unused_constants, ..Options::new(pass) };
     let input = fs::read(input)?;
     let mut fastest = Duration::MAX;
     let mut text = Vec::new();

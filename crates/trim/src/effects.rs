@@ -1,12 +1,18 @@
 //! Keeps unused declarations that instantiate templates, where the instantiation shows in the output.
 
-use crate::graph::{EMITS, Effects, Graph, Index, Key, Node, ORDERS};
+use crate::graph::{EMITS, Effects, Graph, Index, Key, LINGERS, Node, ORDERS};
 
 pub(crate) fn keep_instantiators(graph: &mut Graph) {
     let users = users(graph);
     let mut leads_to = vec![0; graph.key_count];
     let can_emit = spread(graph, &users, EMITS, &mut leads_to);
     spread(graph, &users, ORDERS, &mut leads_to);
+    if spread(graph, &users, LINGERS, &mut leads_to).contains(&true) {
+        for node in &mut graph.nodes {
+            let mut mentions = graph.mentions[node.mentions.range()].iter();
+            node.is_root |= mentions.any(|key| leads_to[key.index()] & LINGERS != 0);
+        }
+    }
     for node in graph.nodes.iter_mut().filter(|node| node.sets_off != 0) {
         let mentions = &graph.mentions[node.mentions.range()];
         // A template's member is declared along with its class, but its code waits for a use.

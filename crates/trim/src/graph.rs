@@ -52,6 +52,8 @@ pub(crate) type Effects = u8;
 pub(crate) const EMITS: Effects = 1;
 /// It takes a place in the order in which functions are compiled.
 pub(crate) const ORDERS: Effects = 2;
+/// It leaves a constant in the output, even if it was only named in a template that is never used.
+pub(crate) const LINGERS: Effects = 4;
 
 /// A run of one of the graph's shared lists.
 #[derive(Clone, Copy, Default)]

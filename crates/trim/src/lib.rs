@@ -51,11 +51,13 @@ pub struct Options {
     pub toolkit_folders: Vec<PathBuf>,
     /// Names to keep as if the user's code mentioned them.
     pub roots: Vec<String>,
+    /// The host compiler emits constants that nothing uses, as gcc does without `-O`.
+    pub emits_unused_constants: bool,
 }
 
 impl Options {
     pub fn new(pass: Pass) -> Self {
-        Self { pass, toolkit_folders: Vec::new(), roots: Vec::new() }
+        Self { pass, toolkit_folders: Vec::new(), roots: Vec::new(), emits_unused_constants: false }
     }
 }
 

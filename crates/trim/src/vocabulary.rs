@@ -45,8 +45,8 @@ const INERT_ATTRIBUTES: &str = "gnu clang abi_tag access aligned alloc_align all
     nonstring noreturn nothrow nv_pure packed pure returns_nonnull returns_twice sentinel simd target unused \
     vector_size visibility warn_unused_result warning";
 
-/// Attributes that make even a function's local variable a symbol of its own.
-const EMITTING_ATTRIBUTES: &str = "used retain section constructor destructor";
+/// Attributes that reach the symbol table even from inside a function.
+const EMITTING_ATTRIBUTES: &str = "used retain section constructor destructor weak weakref";
 
 #[derive(Clone, Copy, PartialEq, Default)]
 pub(crate) enum Attribute {

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::entry::Entry;
+use crate::entry::{Dialect, Entry};
 use crate::measure::{Seconds, Timed, timed};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Compile {
     }
 
     /// How warpcc's compile differs from this bare one.
-    pub fn differences(&self, ours: &Self) -> Vec<String> {
+    pub fn differences(&self, ours: &Self, dialect: Dialect) -> Vec<String> {
         let mut found = match (self.succeeded, ours.succeeded) {
             (true, true) if self.object.is_empty() => vec!["the command wrote no output".into()],
             (true, true) => warpcc_testkit::differences(&self.object, &ours.object),
@@ -66,7 +66,10 @@ impl Compile {
             (false, false) => Vec::new(),
         };
         found.extend(unshared("prints", &diagnostics(&self.printed), &diagnostics(&ours.printed)));
-        if self.succeeded && ours.succeeded {
+        // clang's depfile lacks the headers that only a device pass reads, and warpcc's has them.
+        let adds_device_headers =
+            dialect == Dialect::Clang && self.dependencies.is_subset(&ours.dependencies);
+        if self.succeeded && ours.succeeded && !adds_device_headers {
             found.extend(unshared("depends on", &self.dependencies, &ours.dependencies));
         }
         found

@@ -11,7 +11,7 @@ use std::sync::{Mutex, mpsc};
 
 use compile::Compile;
 
-use crate::entry::{self, Entry};
+use crate::entry::{self, Dialect, Entry};
 use crate::measure::Seconds;
 use crate::{Result, build_warpcc};
 
@@ -118,13 +118,17 @@ fn key(entry: &Entry) -> String {
 impl Replay<'_> {
     fn judge(&self, entry: &Entry) -> Result<Outcome> {
         let (bare, ours) = self.compile_both(entry)?;
-        let mut notes = bare.differences(&ours);
+        let mut notes = bare.differences(&ours, entry.dialect);
         let verdict = if notes.is_empty() && bare.succeeded {
             Verdict::Same
         } else if notes.is_empty() {
             notes.extend(bare.printed.lines().map(str::to_owned));
             Verdict::BothFail
-        } else if bare.succeeded && ours.succeeded && self.agree_on(&entry.with_pinned_id())? {
+        } else if bare.succeeded
+            && ours.succeeded
+            && self.has_unstable_id(entry, &bare)?
+            && self.agree_on(&entry.with_pinned_id())?
+        {
             notes.clear();
             Verdict::SameWithPinnedId
         } else {
@@ -133,20 +137,26 @@ impl Replay<'_> {
         Ok(Outcome { verdict, bare: bare.seconds, ours: ours.seconds, notes })
     }
 
+    /// Pinning the id changes the command, so it may excuse a difference only if the id can be its cause.
+    fn has_unstable_id(&self, entry: &Entry, bare: &Compile) -> Result<bool> {
+        if entry.dialect == Dialect::Clang {
+            return Ok(true);
+        }
+        let out = self.results.join(key(entry)).join("out");
+        let again = Compile::run(Command::new(entry.compiler_path()), entry, &out)?;
+        Ok(!bare.differences(&again, entry.dialect).is_empty())
+    }
+
     fn agree_on(&self, entry: &Entry) -> Result<bool> {
         let (bare, ours) = self.compile_both(entry)?;
-        Ok(bare.succeeded && bare.differences(&ours).is_empty())
+        Ok(bare.succeeded && bare.differences(&ours, entry.dialect).is_empty())
     }
 
     /// Both write to one path in turn, since it reaches clang's id, debug information and depfiles.
     fn compile_both(&self, entry: &Entry) -> Result<(Compile, Compile)> {
         let dir = self.results.join(key(entry));
         let out = dir.join("out");
-        // A relative path is relative to the entry's folder; a bare name is looked for on PATH.
-        let compiler = match entry.compiler.contains('/') {
-            true => entry.directory.join(&entry.compiler),
-            false => PathBuf::from(&entry.compiler),
-        };
+        let compiler = entry.compiler_path();
         let bare = match Compile::load(&dir).filter(|kept| kept.succeeded) {
             Some(kept) => kept,
             None => {

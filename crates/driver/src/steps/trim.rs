@@ -21,6 +21,7 @@ static TRIMMING_LARGE_TEXT: Mutex<()> = Mutex::new(());
 pub fn step(input: &Path, output: &Path, headers: &Path, options: &Options) -> Step {
     let mut args = pass_flags(options.pass);
     args.extend(options.toolkit_folders.iter().map(|folder| join("--toolkit=", folder)));
+    args.extend(options.emits_unused_constants.then(|| "--unoptimised".into()));
     args.extend(["--headers".into(), headers.into()]);
     let mut step = TRIM.step(Role::Adapt, args, output, vec![input.to_owned()]);
     step.job.outputs.push(headers.to_owned());
@@ -53,7 +54,11 @@ fn pass_of(options: &[OsString]) -> Pass {
 fn trim(args: &[OsString]) -> Outcome {
     let (flags, [input]) = split(args) else { return Err("expected one text".into()) };
     let folders = flags.iter().filter_map(|flag| flag.after("--toolkit=")).map(PathBuf::from);
-    let options = Options { toolkit_folders: folders.collect(), ..Options::new(pass_of(flags)) };
+    let options = Options {
+        toolkit_folders: folders.collect(),
+        emits_unused_constants: flags.has("--unoptimised"),
+        ..Options::new(pass_of(flags))
+    };
     let is_large = std::fs::metadata(input).is_ok_and(|file| file.len() > LARGE_TEXT);
     let _turn = is_large.then(|| TRIMMING_LARGE_TEXT.lock());
     let whole = read(input)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Builder;
+use super::{Builder, Denotes};
 use crate::graph::{Key, Node, Span};
 use crate::lexer::TAKES_BRACES;
 use crate::symbols::*;
@@ -21,6 +21,12 @@ pub(super) struct Marks {
     /// Outside its code, it looks inside a type or at an expression.
     pub inspects_types: bool,
     pub mentions_watched: bool,
+    /// A template's argument is a class that is not defined yet.
+    pub passes_incomplete_class: bool,
+    /// A lambda outside any function's body, which is numbered among its neighbours.
+    pub has_open_lambda: bool,
+    pub has_static_local: bool,
+    pub has_extern_local: bool,
 }
 
 struct Scan {
@@ -30,8 +36,8 @@ struct Scan {
     in_code: bool,
     /// `operator` outside its code may refer to, or declare, a function of some namespace.
     may_name_operators: bool,
+    in_function_body: bool,
     has_device_local: bool,
-    has_static_local: bool,
     /// The declared name, where that does not count as a mention of the namespace-scope name.
     own_name: usize,
     /// The function's parameters, whose names hide others from there on.
@@ -65,7 +71,7 @@ impl Builder<'_> {
                 0..0
             },
             has_device_local: false,
-            has_static_local: false,
+            in_function_body: false,
             own_name: declaration
                 .name
                 .as_ref()
@@ -80,18 +86,27 @@ impl Builder<'_> {
         self.scan(tail.start..code.start, &mut scan);
         node.declared = (self.graph.mentions.len() - first) as u32;
         scan.in_code = true;
+        scan.in_function_body = declaration.kind == Kind::Function;
         self.scan(code.start..declaration.tokens.end, &mut scan);
         if declaration.kind == Kind::Opaque
             || declaration.is_instantiation && !declaration.has(EXTERN)
         {
             self.mention_all_members(head);
         }
+        // The nested class may be defined outside, where an explicit instantiation reaches it too.
+        if let Some(tag) = declaration.tag.as_ref().filter(|_| declaration.kind == Kind::Type)
+            && let (Some(name), None) = (&tag.name, &tag.body)
+            && is_member
+            && node.is_template
+        {
+            self.mention(Key::whole(self.last(name)));
+        }
         node.mentions = Span::new(first, self.graph.mentions.len());
         let code_is_exposed =
             node.is_template || declaration.has(AUTO) || declaration.kind != Kind::Function;
         node.exposed =
             if code_is_exposed { node.mentions.range().len() as u32 } else { node.declared };
-        scan.marks.may_emit |= scan.has_device_local && scan.has_static_local;
+        scan.marks.may_emit |= scan.has_device_local && scan.marks.has_static_local;
         scan.marks
     }
 
@@ -142,6 +157,12 @@ impl Builder<'_> {
                 OPEN_BRACKET if matches!(cursor.behind(), AUTO | AMPERSAND | CONST | QUALIFIER) => {
                     self.mention(Key::BINDING);
                 }
+                OPEN_BRACKET if !scan.in_function_body && starts_lambda(cursor) => {
+                    scan.marks.has_open_lambda = true
+                }
+                AUTO if matches!(cursor.ahead(1), ATTRIBUTE | OPEN_BRACKET) => {
+                    self.mention(Key::BINDING)
+                }
                 OPEN_PAREN | OPEN_BRACKET | OPEN_BRACE if scan.parameters.contains(&cursor.at) => {
                     scan.nested_until = scan.nested_until.max(self.tokens[cursor.at].link as usize);
                 }
@@ -153,7 +174,8 @@ impl Builder<'_> {
                 }
                 // A local class can name the members of its bases.
                 CLASS if scan.in_code => scan.sees_members = true,
-                STATIC if scan.in_code => scan.has_static_local = true,
+                STATIC if scan.in_code => scan.marks.has_static_local = true,
+                EXTERN if scan.in_code => scan.marks.has_extern_local = true,
                 OPERATOR
                     if scan.may_name_operators
                         || scan.in_code && !matches!(cursor.behind(), DOT | ARROW) =>
@@ -190,6 +212,7 @@ impl Builder<'_> {
         {
             self.mention(Key::undeduced(name));
         }
+        self.note_inspection(cursor, scan);
         if cursor.at == scan.own_name {
             return self.mention(Key::member(name));
         }
@@ -210,6 +233,19 @@ impl Builder<'_> {
         if before == STRING {
             self.mention(Key::suffix(name));
         }
+    }
+
+    /// The ways in which a name alone can instantiate something.
+    #[inline]
+    fn note_inspection(&self, cursor: Cursor, scan: &mut Scan) {
+        let (facts, after) = (self.facts[cursor.peek() as usize], cursor.ahead(1));
+        let is_argument = matches!(cursor.behind(), LESS | COMMA | SCOPE)
+            && matches!(after, GREATER | COMMA | LESS);
+        scan.marks.passes_incomplete_class |= is_argument && facts.is_incomplete;
+        scan.marks.inspects_types |= !scan.in_code
+            && (is_argument && facts.is_addressable
+                || after == LESS && facts.inspects_when_named
+                || after == SCOPE && facts.denotes != Denotes::Nothing);
     }
 
     /// Recognises the name in `int x`, `T x` and `T* x`, directly inside the function's own parentheses.
@@ -258,4 +294,13 @@ impl Builder<'_> {
             self.graph.mentions.push(key);
         }
     }
+}
+
+/// A subscript or an array's bound follows a word or a closing bracket.
+fn starts_lambda(cursor: Cursor) -> bool {
+    let before = cursor.behind();
+    let after_captures = cursor.tokens[cursor.tokens[cursor.at].link as usize + 1].symbol;
+    !is_word(before)
+        && !matches!(before, CLOSE_PAREN | CLOSE_BRACKET | GREATER | STAR | STRING | ELLIPSIS)
+        && matches!(after_captures, OPEN_PAREN | OPEN_BRACE | LESS)
 }

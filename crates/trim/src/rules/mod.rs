@@ -12,9 +12,10 @@ use std::ops::Range;
 use crate::graph::{Graph, Key, Node, Span};
 use crate::lexer::{Source, Token};
 use crate::symbols::*;
-use crate::syntax::{self, Declaration, Name, Scope};
+use crate::syntax::{self, Declaration, Kind, Name, Scope};
 use crate::vocabulary::{self, Meaning};
 use crate::{Options, Pass};
+use mentions::Marks;
 
 /// What all the namespace-scope declarations of one spelling have in common.
 #[derive(Clone, Copy, PartialEq, Default)]
@@ -35,6 +36,12 @@ struct Facts {
     is_polymorphic: bool,
     is_extern_variable: bool,
     is_constant_member: bool,
+    /// A function or static variable, which is instantiated by being a template's argument.
+    is_addressable: bool,
+    /// A template that instantiates something as soon as it is given arguments.
+    inspects_when_named: bool,
+    /// A class that is declared, and not yet defined.
+    is_incomplete: bool,
     /// The compiler takes note of any reference to it, even from unused code.
     is_watched: bool,
 }
@@ -43,6 +50,7 @@ struct Builder<'a> {
     source: &'a Source<'a>,
     tokens: &'a [Token],
     pass: Pass,
+    emits_unused_constants: bool,
     meanings: Vec<Meaning>,
     facts: Vec<Facts>,
     graph: Graph,
@@ -66,6 +74,7 @@ pub(crate) fn build(source: &Source, options: &Options) -> Graph {
         source,
         tokens: &source.tokens,
         pass: options.pass,
+        emits_unused_constants: options.emits_unused_constants,
         meanings: vocabulary::meanings(&source.symbols, options),
         facts: vec![Facts::default(); source.symbols.count()],
         graph: Graph {
@@ -128,6 +137,7 @@ impl Builder<'_> {
         self.add_names(declaration, scope, &mut node);
         self.add_needs(declaration, scope, &mut node);
         self.judge(declaration, scope, &marks, &mut node);
+        self.note_facts(declaration, scope, &marks);
         let is_users = self.is_users(&declaration.tokens);
         node.is_root |= is_users || marks.mentions_watched;
         if self.is_watched(declaration, scope, &marks, is_users)
@@ -138,6 +148,32 @@ impl Builder<'_> {
             }
         }
         self.graph.nodes.push(node);
+    }
+
+    fn note_facts(&mut self, declaration: &Declaration, scope: &Scope, marks: &Marks) {
+        let Some(name) = declaration.declared_name() else { return };
+        let facts = &mut self.facts[self.tokens[name.last].symbol as usize];
+        let is_template = declaration.template_parameters.is_some();
+        match declaration.kind {
+            Kind::Function => facts.is_addressable |= !declaration.is_untyped_function(),
+            Kind::Variable => {
+                let is_constant = declaration.has(CONSTEXPR) || declaration.has(CONST);
+                facts.is_addressable |=
+                    declaration.has(STATIC) && !(is_constant && declaration.code.is_some());
+                facts.inspects_when_named |= is_template;
+            }
+            Kind::Alias | Kind::Type => {
+                facts.inspects_when_named |= is_template && marks.inspects_types
+            }
+            _ => {}
+        }
+        if let Some(tag) =
+            declaration.tag.as_ref().filter(|_| scope.class.is_none() && !is_template)
+            && let Some(name) = tag.name.as_ref().filter(|name| name.arguments.is_none())
+            && (tag.body.is_some() || declaration.kind == Kind::Type)
+        {
+            self.facts[self.tokens[name.last].symbol as usize].is_incomplete = tag.body.is_none();
+        }
     }
 
     fn is_users(&self, tokens: &Range<usize>) -> bool {

@@ -65,16 +65,27 @@ impl Builder<'_> {
                 }
             }
             // Unnamed types are numbered within their scope, and the numbers are part of mangled names.
-            None => node.is_pinned |= declaration.kind != Kind::Alias || scope.class.is_some(),
+            None => node.is_pinned |= !self.names_its_tag(declaration) || scope.class.is_some(),
         }
         if let Some(body) = tag.body.clone().filter(|_| tag.is_enum && !tag.is_scoped) {
+            let is_outside = tag.name.as_ref().is_some_and(|name| !name.qualifier.is_empty());
             for index in body {
                 let symbol = self.tokens[index].symbol;
                 if is_name(symbol) && matches!(self.tokens[index - 1].symbol, OPEN_BRACE | COMMA) {
                     self.declare(symbol, scope, Denotes::Anything);
+                    self.graph.names.extend(is_outside.then_some(Key::member(symbol)));
                 }
             }
         }
+    }
+
+    /// `typedef struct {} S;` gives the class a name, and `typedef struct {} *P;` does not.
+    fn names_its_tag(&self, declaration: &Declaration) -> bool {
+        let is_plain = |name: &Name| {
+            (!declaration.is_indirect || self.tokens[name.last - 1].symbol == CLOSE_BRACE)
+                && !matches!(self.tokens[name.end].symbol, OPEN_BRACKET | OPEN_PAREN | CLOSE_PAREN)
+        };
+        declaration.kind == Kind::Alias && declaration.name.as_ref().is_some_and(is_plain)
     }
 
     fn add_declarator_name(&mut self, declaration: &Declaration, scope: &Scope, name: &Name) {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::{Builder, Denotes};
 use crate::graph::{Key, Node, Span};
 use crate::symbols::*;
-use crate::syntax::{Cursor, Declaration, Kind, Name, Scope};
+use crate::syntax::{Cursor, Declaration, GLOBAL_NAMESPACE, Kind, Name, Scope};
 
 /// A longer template header, qualifier or parameter list is not searched, which keeps the work linear.
 const LONGEST_HEADER: usize = 256;
@@ -246,12 +246,15 @@ impl Builder<'_> {
         }
     }
 
-    /// An operator template over any type is used through the classes of its namespace. One such operator stands
-    /// for the namespace, and passes the effects of all of them on to those classes.
+    /// An operator template over any type is used through the classes of its namespace, and a global one through
+    /// any class. One such operator stands for the namespace, and passes the effects of all on to those classes.
     pub(super) fn link_open_operators(&mut self) {
         let mut classes: HashMap<u32, Vec<Key>> = HashMap::new();
         for &(namespace, name) in &self.tags {
             classes.entry(namespace).or_default().push(Key::free(name));
+            if namespace != GLOBAL_NAMESPACE {
+                classes.entry(GLOBAL_NAMESPACE).or_default().push(Key::free(name));
+            }
         }
         let mut leaders = HashMap::new();
         for &(index, namespace) in &self.operators {

@@ -3,7 +3,7 @@
 use super::mentions::Marks;
 use super::{Builder, Denotes};
 use crate::Pass;
-use crate::graph::{EMITS, Effects, Node, ORDERS};
+use crate::graph::{EMITS, Effects, LINGERS, Node, ORDERS};
 use crate::symbols::*;
 use crate::syntax::{Class, Cursor, Declaration, Kind, Scope};
 
@@ -15,7 +15,11 @@ impl Builder<'_> {
         marks: &Marks,
         node: &mut Node,
     ) {
-        let emits = marks.may_emit || self.defines_symbol(declaration, scope, marks, node);
+        let emits = marks.may_emit
+            || self.defines_symbol(declaration, scope, marks, node)
+            // Under `-rdc`, cicc emits these for a function that it leaves out.
+            || marks.has_static_local && marks.is_device && !self.is_host()
+            || self.injects_state(declaration, scope);
         if declaration.kind == Kind::Opaque
             && (node.is_template || self.contains(declaration, TEMPLATE))
         {
@@ -27,13 +31,21 @@ impl Builder<'_> {
             node.effects |= if emits && (self.is_host() || !is_host_variable) { EMITS } else { 0 };
             node.effects |= if self.is_compiled_here(declaration, marks) { ORDERS } else { 0 };
         }
+        if self.emits_unused_constants && is_internal_variable_template(declaration, scope) {
+            node.effects |= LINGERS;
+        }
         node.is_root |= emits && !node.is_template || marks.has_unknown_pragma;
         node.is_root |= self.is_library_call(declaration, scope);
+        node.is_root |= marks.has_open_lambda || self.draws_warning(declaration, scope, marks);
+        node.is_root |= !node.is_template
+            && (marks.has_extern_local
+                || marks.passes_incomplete_class
+                    && (declaration.code.is_some() || marks.inspects_types));
         node.is_root |= declaration.is_instantiation && !declaration.has(EXTERN);
         node.is_pinned |= matches!(declaration.kind, Kind::Opaque | Kind::Structure);
         node.sets_off = self.sets_off(declaration, scope, marks, node);
         if let Some(class) = scope.class {
-            node.is_pinned |= marks.may_emit || self.shapes_class(declaration);
+            node.is_pinned |= emits || self.shapes_class(declaration);
             node.is_root |= !node.is_template && self.is_outside_friend(declaration, class);
         }
         if self.is_host() {
@@ -55,6 +67,23 @@ impl Builder<'_> {
         let is_on_device =
             marks.is_device_symbol || marks.is_device && declaration.kind == Kind::Variable;
         scope.class.is_none() && (is_users && is_internal || self.is_host() && is_on_device)
+    }
+
+    /// nvcc warns of `__device__ S() = default;` even in a system header.
+    fn draws_warning(&self, declaration: &Declaration, scope: &Scope, marks: &Marks) -> bool {
+        let last = || self.tokens[declaration.tokens.end - 2];
+        scope.class.is_some()
+            && declaration.kind == Kind::Function
+            && (marks.is_host || marks.is_device)
+            && self.source.text[last().offset as usize..].starts_with(b"default")
+    }
+
+    /// `friend auto f(Tag) {}` in a class template lets later code tell that the class was instantiated.
+    fn injects_state(&self, declaration: &Declaration, scope: &Scope) -> bool {
+        declaration.has(AUTO)
+            && declaration.template_parameters.is_none()
+            && declaration.name.as_ref().is_some_and(|name| self.last(name) != OPERATOR)
+            && scope.class.is_some_and(|class| self.is_outside_friend(declaration, class))
     }
 
     fn is_host(&self) -> bool {
@@ -118,10 +147,7 @@ impl Builder<'_> {
         let is_internal =
             !facts.is_extern_variable && name.qualifier.is_empty() && name.arguments.is_none();
         let unused_is_left_out = is_internal && !self.is_host();
-        // Lambdas at namespace scope are numbered.
-        let may_hold_lambda =
-            self.symbols(declaration.code.clone().unwrap_or_default()).any(|s| s == OPEN_BRACKET);
-        !(declaration.has(CONSTEXPR) && unused_is_left_out) || may_hold_lambda
+        !(declaration.has(CONSTEXPR) && unused_is_left_out)
     }
 
     /// Tells `T f(U);` from `T variable(value);`.
@@ -236,4 +262,12 @@ impl Builder<'_> {
         }
         derives && declaration.tag.is_some()
     }
+}
+
+fn is_internal_variable_template(declaration: &Declaration, scope: &Scope) -> bool {
+    declaration.kind == Kind::Variable
+        && declaration.template_parameters.is_some()
+        && scope.class.is_none()
+        && declaration.name.as_ref().is_some_and(|name| name.qualifier.is_empty())
+        && (!declaration.has(INLINE) || declaration.has(STATIC) || scope.is_unnamed)
 }

@@ -2,7 +2,7 @@
 
 use warpcc_trim::{Options, Pass};
 
-use crate::{DEVICE, HOST, check, check_in, trimmed};
+use crate::{DEVICE, HOST, check, check_in, trimmed, unit};
 
 #[test]
 fn definitions_that_emit_a_symbol_stay() {
@@ -224,4 +224,114 @@ fn references_from_the_host_to_device_variables_stay() {
     };
     check_in(HOST, &header('+'), "int x;");
     check_in(DEVICE, &header('-'), "int x;");
+}
+
+#[test]
+fn cicc_emits_the_static_locals_of_unused_functions() {
+    let header = |mark| format!("{mark} inline @(device)@ int f() {{ static int n; return n; }}");
+    check_in(DEVICE, &header('+'), "int x;");
+    check_in(HOST, &header('-'), "int x;");
+}
+
+#[test]
+fn a_name_alone_can_instantiate() {
+    check(
+        "
+        + template <class T> @(global)@ void kernel(T) {}
+        + using Bound = Launcher<kernel<float>>;
+        + template <class T> struct Op { using Bound = Launcher<kernel<T>>; };
+        + typedef Op<int> IntOp;
+        + typedef IntOp::Bound Inner;
+        - typedef Op<long> LongOp;
+        + template <class T> auto go(T a) { kernel<<<1, 1>>>(a); }
+        + template <class T> using Result = decltype(go(T()));
+        + Result<short> declared();",
+        "int x;",
+    );
+    check_in(
+        HOST,
+        "
+        + template <class T> struct Entry { static int id; typedef Force<id> force; };
+        + template <class T> int Entry<T>::id = enrol();",
+        "Entry<int> x;",
+    );
+}
+
+#[test]
+fn a_global_operator_is_used_through_any_class() {
+    check(
+        "
+        + template <class T> @(global)@ void kernel(T) {}
+        + namespace n { struct Lazy {}; }
+        + template <class T> void operator+(T a, T) { kernel<<<1, 1>>>(a); }
+        + inline void instantiates(n::Lazy a) { a + a; }",
+        "int x;",
+    );
+}
+
+#[test]
+fn an_explicit_instantiation_reaches_a_nested_class_defined_outside() {
+    check(
+        "
+        + template <class T> struct Box { struct Inside; };
+        + template <class T> struct Box<T>::Inside {
+        + void unused() {}
+        + };",
+        "template struct Box<int>;",
+    );
+}
+
+#[test]
+fn what_is_numbered_outside_function_bodies_stays() {
+    check(
+        "
+        + struct Ops { static constexpr auto add = [](int a) { return a; }; };
+        + using Less = decltype([] {});
+        + inline void call(void (*)() = [] {}) {}
+        + typedef struct { int a; } *Handle;
+        - typedef struct { int a; } Named;
+        - inline void inside() { auto f = [] {}; }
+        - void takes(int (&)[2], int *[3], int rows[][2]);",
+        "int x;",
+    );
+}
+
+#[test]
+fn what_later_code_can_tell_stays() {
+    check(
+        "
+        + struct Node;
+        + inline bool early() { return is_complete<Node>::value; }
+        + struct Node {};
+        - inline bool late() { return is_complete<Node>::value; }
+        + template <int N> struct Mark { friend auto seen(Tag<N>) { return 1; } using type = int; };
+        + using Slot = Mark<0>::type;
+        + inline void optional() { int hook() @(weak)@; }
+        + inline void renames() { extern int hook() asm(\"other\"); }",
+        "int x;",
+    );
+}
+
+#[test]
+fn a_defaulted_function_that_nvcc_warns_of_stays() {
+    check(
+        "
+        + struct Warned { @(device)@ Warned() = default; };
+        - struct Quiet { Quiet() = default; };",
+        "int x;",
+    );
+}
+
+#[test]
+fn an_unoptimised_host_keeps_every_use_of_an_internal_variable_template() {
+    let input = unit(
+        "template <class T> constexpr bool internal = true;
+         template <class T> inline constexpr bool shared = true;
+         template <class T> using First = Flag<internal<int>>;
+         template <class T> using Second = Flag<shared<int>>;",
+        "int x;",
+    );
+    let text = trimmed(&input, &Options { emits_unused_constants: true, ..Options::new(HOST) });
+    assert!(text.contains("First") && !text.contains("Second"), "{text}");
+    assert!(!trimmed(&input, &Options::new(HOST)).contains("First"));
 }

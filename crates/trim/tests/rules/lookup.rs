@@ -281,3 +281,19 @@ fn what_is_not_understood_stays_with_all_that_it_mentions() {
         "int x;",
     );
 }
+
+#[test]
+fn the_enumerators_of_a_member_defined_outside_are_members() {
+    check(
+        "+ struct S {\n+ enum E : int;\n+ };\n+ enum S::E : int { fast };",
+        "template <class T> auto has(T t) -> decltype(t.fast); int x = has(S());",
+    );
+}
+
+#[test]
+fn an_attribute_does_not_hide_a_structured_binding() {
+    check(
+        "+ template <> struct tuple_size<P> {};",
+        "void f(P p) { auto __attribute__((unused)) [a, b] = p; }",
+    );
+}

@@ -46,7 +46,7 @@ int from_system_macro();
     let options = Options {
         toolkit_folders: vec!["/cuda é/include".into()],
         roots: vec!["asked_for".into()],
-        pass: HOST,
+        ..Options::new(HOST)
     };
     let output = trimmed(input, &options);
     let lines: Vec<_> = located(&output).into_iter().map(|(.., line)| line).collect();

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use crate::plan::{Role, Step};
-use crate::words::Word;
+use crate::words::{Word, Words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
@@ -37,8 +37,9 @@ const HOST_COMPILER: &[&str] = &[
     "-faligned-new", "-fasynchronous-unwind-tables", "-fcf-protection", "-fconstexpr-", "-fdata-sections",
     "-fdebug-prefix-map", "-fdiagnostics-color", "-fexceptions", "-ffast-math", "-ffile-prefix-map",
     "-ffp-contract", "-ffunction-sections", "-fmacro-prefix-map", "-fmax-errors", "-fmessage-length",
-    "-fomit-frame-pointer", "-fopenmp", "-fsigned-char", "-fstack-clash-protection", "-fstack-protector",
-    "-fstrict-aliasing", "-ftemplate-", "-ftree-vectorize", "-funroll-loops", "-fvisibility", "-fwrapv",
+    "-fomit-frame-pointer", "-fopenmp", "-frandom-seed=", "-fsigned-char", "-fstack-clash-protection",
+    "-fstack-protector", "-fstrict-aliasing", "-ftemplate-", "-ftree-vectorize", "-funroll-loops",
+    "-fvisibility", "-fwrapv",
 ];
 
 /// Warnings that look into system headers, or at the whole file.
@@ -49,6 +50,12 @@ pub fn extent(step: &Step) -> Extent {
     let of_flag = if step.role == Role::HostCompile { of_host_flag } else { of_front_end_flag };
     let flags = step.args().iter().filter(|arg| arg.begins("-") || arg.begins("@"));
     flags.map(|flag| of_flag(flag)).min().unwrap_or(Extent::Nothing)
+}
+
+pub fn is_unoptimised(host_compile: &Step) -> bool {
+    let args = host_compile.args();
+    args.iter().rfind(|arg| arg.begins("-O")).is_none_or(|level| level == "-O0")
+        || args.has("-fno-toplevel-reorder")
 }
 
 fn of_front_end_flag(flag: &OsStr) -> Extent {

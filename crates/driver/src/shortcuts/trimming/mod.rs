@@ -77,7 +77,8 @@ fn reading(plan: &Plan, front_end: usize, cwd: &Path) -> Option<Reading> {
         Extent::AllHeaders => toolkit_folders(preprocessor, cwd),
     };
     plan.steps[compiler].output().filter(|output| is_work(output))?;
-    let options = Options { toolkit_folders, ..Options::new(pass) };
+    let emits_unused_constants = pass == Pass::Host && flags::is_unoptimised(&plan.steps[compiler]);
+    let options = Options { toolkit_folders, emits_unused_constants, ..Options::new(pass) };
     Some(Reading { text: text.clone(), options, front_end, compiler })
 }
 
