@@ -142,6 +142,15 @@ fn templates_instantiated_early_keep_their_order_in_device_code() {
 }
 
 #[test]
+fn a_concept_keeps_the_answer_that_it_gave_in_a_header() {
+    let header = "template <class T> concept Complete = requires { sizeof(T); };
+        struct Late;
+        static_assert(!Complete<Late>);";
+    let source = "struct Late {};\nbool is_complete() { return Complete<Late>; }";
+    assert_eq!(passes_with("-std=c++20", header, source), 0);
+}
+
+#[test]
 fn checkouts_share_a_header() {
     let project = Project::with_cuda_headers("22", "");
     for (folder, expected) in [("one", "ran"), ("two", "cached")] {

@@ -57,7 +57,8 @@ impl Audit {
         let is_header = |file: &&PathBuf| !file.starts_with("/dev");
         let foreign: Vec<_> =
             files.iter().filter(is_header).filter(|file| !search.is_stock(file)).collect();
-        let is_shadowed = cut.origin == Origin::Known && foreign.iter().any(|file| !is_empty(file));
+        let must_be_stock = cut.origin == Origin::Known || !pass.takes_project_headers();
+        let is_shadowed = must_be_stock && foreign.iter().any(|file| !is_empty(file));
         if is_shadowed {
             return Err(Fault::Header("a standard header includes one of the project's".into()));
         } else if !foreign.iter().all(|file| keeps_its_name(file)) {

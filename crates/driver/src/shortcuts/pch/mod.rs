@@ -188,6 +188,7 @@ impl Start {
             search: &search,
             has_prelude: pass.has_prelude,
             takes_macros: pass.takes_macros(),
+            takes_project_headers: pass.takes_project_headers(),
         })?;
         let contents = cuts.read.iter().map(|(_, hash)| word(hash.as_bytes()));
         let version = fingerprint(contents.chain([pass.source.as_os_str()]));

@@ -83,6 +83,12 @@ impl Pass {
         })
     }
 
+    /// clang remembers whether a concept holds, and forgets it in a precompiled header. A project can change
+    /// the answer for its own types, by completing one or adding an overload.
+    pub fn takes_project_headers(&self) -> bool {
+        self.shared.value("-std").is_none_or(|standard| !standard.has("++2"))
+    }
+
     /// clang looks for unused macros only in the source itself.
     pub fn takes_macros(&self) -> bool {
         !self.shared.iter().any(|arg| arg.begins("-W") && arg.has("unused-macros"))

@@ -83,6 +83,7 @@ pub struct Source<'a> {
     pub search: &'a Search,
     pub has_prelude: bool,
     pub takes_macros: bool,
+    pub takes_project_headers: bool,
 }
 
 struct Walk<'a> {
@@ -156,6 +157,9 @@ impl Walk<'_> {
         };
         let path = found.path.as_os_str().as_encoded_bytes();
         if !keeps_its_name(&found.path) || !can_be_quoted(path) {
+            return None;
+        }
+        if !self.source.takes_project_headers && !search.is_stock(&found.path) {
             return None;
         }
         if !cut.open.is_empty()
