@@ -170,6 +170,20 @@ fn a_counted_name_is_compiled_from_the_whole_text() {
 }
 
 #[test]
+fn ciccs_count_of_temporaries_leaves_out_unused_code() {
+    let header = "\
+        struct Delay { long ticks; constexpr __device__ Delay(int ticks) : ticks(ticks) {} };
+        __device__ void wait(const Delay &);
+        inline __device__ void unused() { wait(Delay(1)); }
+        inline __device__ void used() { wait(Delay(2)); wait(Delay(3)); }\n";
+    let source = "#include <lib.h>\n__global__ void kernel() { used(); }\n";
+    let sandbox = project(Sandbox::new(), header, source);
+    assert_like_bare(&sandbox, "-rdc=true");
+    assert!(sandbox.cuobjdump("--dump-ptx", "ours.o").contains("_Z4usedv$"));
+    assert_eq!(reruns(&sandbox), 0);
+}
+
+#[test]
 fn a_message_about_a_trimmed_header_comes_from_the_whole_text() {
     let header = "\
                   __attribute__((warning(\"no\"))) void warned();\n\

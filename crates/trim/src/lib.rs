@@ -31,6 +31,7 @@ use std::path::PathBuf;
 
 pub use directives::unescape;
 pub use messages::may_have_caused;
+pub use numbering::shows_numbering;
 
 /// Who reads the text, which decides what can have an effect without being used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -28,9 +28,9 @@ pub fn step(input: &Path, output: &Path, headers: &Path, options: &Options) -> S
     step
 }
 
-/// Fails if PTX or a host object shows that its source was trimmed.
-pub fn check_step(compiled: &Path, pass: Pass) -> Step {
-    CHECK.step(Role::Adapt, pass_flags(pass), Path::new("-"), vec![compiled.to_owned()])
+/// Fails if a host object shows that its source was trimmed.
+pub fn check_step(object: &Path) -> Step {
+    CHECK.step(Role::Adapt, Vec::new(), Path::new("-"), vec![object.to_owned()])
 }
 
 /// The list of headers that a trim step writes.
@@ -74,8 +74,8 @@ fn trim(args: &[OsString]) -> Outcome {
 }
 
 fn check(args: &[OsString]) -> Outcome {
-    let (flags, [compiled]) = split(args) else { return Err("expected one file".into()) };
-    if pass_of(flags).output_shows_numbering(&read(compiled)?) {
+    let (_, [object]) = split(args) else { return Err("expected one object".into()) };
+    if warpcc_trim::shows_numbering(&read(object)?) {
         return Err("a name counts declarations that were dropped".into());
     }
     Ok(Default::default())

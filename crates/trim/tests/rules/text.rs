@@ -96,10 +96,8 @@ fn deep_nesting_needs_no_stack() {
 
 #[test]
 fn counted_names_are_spotted_in_outputs() {
-    assert!(HOST.output_shows_numbering(b"\0_Z2idI9._anon_76EiT_\0"));
-    assert!(!HOST.output_shows_numbering(b"\0_Z2idIiEiT_\0"));
-    assert!(DEVICE.output_shows_numbering(b".weak .global .align 1 .b8 _Z1fv$74[1];"));
-    assert!(!DEVICE.output_shows_numbering(b".global .align 1 .b8 $str$1[4];\n$L__BB0_2:"));
+    assert!(warpcc_trim::shows_numbering(b"\0_Z2idI9._anon_76EiT_\0"));
+    assert!(!warpcc_trim::shows_numbering(b"\0_Z2idIiEiT_\0"));
 }
 
 #[test]

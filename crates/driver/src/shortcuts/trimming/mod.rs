@@ -105,7 +105,6 @@ fn rewrite(plan: &mut Plan, reading: &Reading, names: &mut Names) {
     let Some(compiled) = plan.steps[*compiler].output().map(Path::to_owned) else { return };
     let (trimmed, headers) = (names.fresh(text, ".trimmed.ii"), names.fresh(text, ".headers"));
     let mut cut = trim::step(text, &trimmed, &headers, options).beside(&plan.steps[*front_end]);
-    let mut check = trim::check_step(&compiled, options.pass).beside(&plan.steps[*compiler]);
     plan.steps[*front_end].replace_file(text, &trimmed);
 
     let assemblers = readers(plan, &compiled).filter(|&it| plan.steps[it].role == Role::Assemble);
@@ -113,9 +112,10 @@ fn rewrite(plan: &mut Plan, reading: &Reading, names: &mut Names) {
         mark(&mut plan.steps[index]);
     }
     mark(&mut cut);
-    mark(&mut check);
-    plan.steps.insert(compiler + 1, check);
     if options.pass == Pass::Host {
+        let mut check = trim::check_step(&compiled).beside(&plan.steps[*compiler]);
+        mark(&mut check);
+        plan.steps.insert(compiler + 1, check);
         drop_device_bodies(plan, *front_end, names);
     }
     plan.steps.insert(*front_end, cut);
