@@ -2,7 +2,7 @@
 
 use warpcc_trim::{Options, Unsupported, trim};
 
-use crate::{DEVICE, HOST, check, located, trimmed, unit};
+use crate::{HOST, check, located, trimmed, unit};
 
 #[test]
 fn literals_hide_brackets_and_names() {
