@@ -56,7 +56,7 @@ fn links_between_pages_lead_somewhere() {
 
 #[test]
 fn only_the_binary_prints_exits_or_reads_the_environment() {
-    for name in ["driver", "fatbin", "jobs", "trim"] {
+    for name in ["driver", "fatbin", "jobs"] {
         for (path, text) in files(&format!("crates/{name}/src"), "rs") {
             let code = text.split("#[cfg(test)]").next().unwrap();
             for call in

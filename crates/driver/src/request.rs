@@ -49,7 +49,6 @@ pub struct Request {
     /// The flags that bear on which toolkit clang finds by itself.
     pub search_args: Vec<OsString>,
     pub controls: Controls,
-    pub no_trim: bool,
     pub no_pch: bool,
 
     pub show: Option<Show>,

@@ -195,7 +195,6 @@ fn lower_own(request: &mut Request, own: Own, token: &Token) -> Result<()> {
         }
         Own::Rules => controls.rules_file = Some(value.into()),
         Own::Toolkit => request.toolkit = Some(value.to_owned()),
-        Own::NoTrim => request.no_trim = true,
         Own::NoPch => request.no_pch = true,
         Own::PrintPlan if value == "json" => request.show = Some(Show::Json),
         Own::PrintPlan => return Err(invalid("json")),

@@ -30,7 +30,6 @@ pub const OWN_FLAGS: &[OwnFlag] = &[
     flag("--ptxas-path", "[ARCH=]PATH", Own::PtxasPath, "Assemble with this ptxas"),
     flag("--ptxas-version", "[ARCH=]VERSION", Own::PtxasVersion, "Assemble with the ptxas of this CUDA release, fetched if need be"),
     flag("--rules", "FILE", Own::Rules, "Choose ptxas, its flags and the PTX version by source file and arch"),
-    flag("--no-trim", "", Own::NoTrim, "Give NVIDIA's front end the whole preprocessed source"),
     flag("--no-pch", "", Own::NoPch, "Do not precompile headers for clang"),
     flag("--print-plan", "json", Own::PrintPlan, "Print the job graph and run nothing"),
     flag("--explain", "", Own::Explain, "Say why each job ran"),

@@ -79,7 +79,6 @@ pub enum Own {
     PtxasPath,
     PtxasVersion,
     Rules,
-    NoTrim,
     NoPch,
     PrintPlan,
     Explain,

@@ -62,7 +62,7 @@ proptest! {
     #[test]
     fn unknown_flags_pass_through_in_order(flags in prop::collection::vec("--?future-[a-z=,]{0,8}", 1..6)) {
         for dialect in [Dialect::Nvcc, Dialect::Clang] {
-            let request = request(dialect, &format!("--explain {} --no-trim", flags.join(" ")));
+            let request = request(dialect, &format!("--explain {} --no-pch", flags.join(" ")));
             prop_assert_eq!(&request.args, &request.direct_args);
             prop_assert_eq!(request.args, flags.iter().map(OsString::from).collect::<Vec<_>>());
         }

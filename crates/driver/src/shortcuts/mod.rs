@@ -3,9 +3,9 @@
 //! A shortcut rewrites a copy of the plan and marks the steps that it changed. If one of those goes
 //! wrong, the plain plan decides, so that users only ever see the real compiler's verdict.
 
+mod device_bodies;
 mod early_host;
 mod pch;
-mod trimming;
 
 use warpcc_jobs::{CacheResult, Engine, JobReport, Outcome, Report};
 
@@ -32,7 +32,7 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
     }
     let mut quick = plain.clone();
     early_host::apply(&mut quick);
-    trimming::apply(&mut quick, request, &session.environment.cwd);
+    device_bodies::apply(&mut quick);
     let mut headers =
         if request.no_pch { Headers::default() } else { Headers::of(&quick, session) };
     if let Some(last) = headers.as_last_time(&quick)
@@ -43,7 +43,7 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
     headers.apply(&mut quick, session);
 
     let mut report = execution::run(&quick, session)?;
-    let Some(doubt) = doubt(&quick, &mut report, &mut headers, &mut session.engine)? else {
+    let Some(doubt) = doubt(&quick, &mut report, &mut headers, &mut session.engine) else {
         session.engine.remember(&quick.graph(), &report);
         return Ok((quick, report));
     };
@@ -61,17 +61,17 @@ fn doubt(
     report: &mut Report,
     headers: &mut Headers,
     engine: &mut Engine,
-) -> Result<Option<Doubt>> {
+) -> Option<Doubt> {
     let rejection = headers.accept(plan, report, engine);
     let failure =
         plan.steps.iter().zip(&report.jobs).find(|(step, job)| {
             step.shortcut.is_some() && matches!(job.outcome, Outcome::Failed(_))
         });
-    Ok(match (failure, rejection) {
+    match (failure, rejection) {
         (Some(failure), _) => Some(Doubt::about(failure)),
         (None, Some(count)) => Some(Doubt { count: Some(count), why: REDONE.into() }),
-        (None, None) => trimming::suspect(plan, report, engine)?.map(Doubt::about),
-    })
+        (None, None) => None,
+    }
 }
 
 impl Doubt {

@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use warpcc_trim::unescape;
 
 use super::{Definition, Outcome, read, split, write_output};
 use crate::plan::{Role, Step};
@@ -80,6 +79,24 @@ fn markers(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         let end = memchr::memrchr(b'"', rest)?;
         Some((&rest[..end], &rest[end + 1..]))
     })
+}
+
+/// A marker's name is written as a C string.
+fn unescape(mut name: &[u8]) -> Vec<u8> {
+    let mut path = Vec::with_capacity(name.len());
+    loop {
+        let (byte, rest) = match name {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
+            }
+            [b'\\', b'n', rest @ ..] => (b'\n', rest),
+            [b'\\', b't', rest @ ..] => (b'\t', rest),
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
+            [] => return path,
+        };
+        path.push(byte);
+        name = rest;
+    }
 }
 
 pub(super) fn escape(path: &Path) -> Vec<u8> {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use memchr::memmem;
 
-use super::{Definition, Outcome, constant_tests, read, split, write_output};
+use super::{Definition, Outcome, read, split, write_output};
 use crate::plan::{Role, Step};
 use crate::words::lines;
 
@@ -22,7 +22,7 @@ pub fn step(input: &Path, output: &Path) -> Step {
 
 fn run(args: &[OsString]) -> Outcome {
     let (options, [input]) = split(args) else { return Err("expected one source".into()) };
-    write_output(options, without_skipped_blocks(&constant_tests::restore(&read(input)?)))
+    write_output(options, without_skipped_blocks(&read(input)?))
 }
 
 fn without_skipped_blocks(text: &[u8]) -> Vec<u8> {
@@ -61,7 +61,7 @@ fn is_line_marker(line: &[u8]) -> bool {
     matches!(line, [b'#', b' ', b'0'..=b'9', ..])
 }
 
-pub(super) fn may_hold_raw_string(text: &[u8]) -> bool {
+fn may_hold_raw_string(text: &[u8]) -> bool {
     memmem::find_iter(text, b"R\"").any(|at| {
         let delimiter = text[at + 2..].iter().take(LONGEST_RAW_DELIMITER + 1);
         delimiter.take_while(|byte| !b" )\n".contains(byte)).any(|byte| *byte == b'(')

@@ -2,7 +2,6 @@
 //! can run it as `warpcc step NAME ARGS`.
 
 pub mod carriers;
-mod constant_tests;
 pub mod depfile;
 pub mod device_bodies;
 pub mod fatbinary;
@@ -11,7 +10,6 @@ pub mod module_id;
 pub mod pch;
 pub mod pch_checks;
 pub mod ptx_header;
-pub mod trim;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -45,8 +43,6 @@ const ALL: &[Definition] = &[
     pch_checks::LAMBDAS,
     pch_checks::NAMES,
     ptx_header::REWRITE,
-    trim::CHECK,
-    trim::TRIM,
 ];
 
 pub fn run(name: &str, args: &[OsString]) -> crate::Result<Printed> {
