@@ -12,7 +12,7 @@ use crate::budget::NESTED;
 use crate::observe::Recorder;
 use crate::sys::child::{self, Stopper};
 use crate::work::{WorkFolder, is_work};
-use crate::{Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Printed, Settings};
+use crate::{Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Settings};
 
 pub struct Execution<'a> {
     pub job: &'a Job,
@@ -22,16 +22,17 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    pub fn run(&self, recorder: Option<&mut Recorder>) -> Result<JobReport, Error> {
+    pub fn run(&self, mut recorder: Option<&mut Recorder>) -> Result<JobReport, Error> {
         self.clear_outputs()?;
         let expand = |text: &[u8]| self.work.expand(OsStr::from_bytes(text)).into_vec();
         self.job.unscrubbed.iter().try_for_each(|input| self.rewrite(input, expand))?;
         let start = Instant::now();
         let mut report = match &self.job.action {
-            Action::Command(command) => self.run_command(command, recorder),
+            Action::Command(command) => self.run_command(command, recorder.as_deref_mut()),
             Action::Builtin(builtin) => self.run_builtin(builtin),
         };
         report.time = start.elapsed();
+        report.side_files = recorder.map(|recorder| recorder.side_files()).unwrap_or_default();
         let scrub = |text: &[u8]| self.work.scrub(text);
         report.printed.stdout = scrub(&report.printed.stdout);
         report.printed.stderr = scrub(&report.printed.stderr);
@@ -82,10 +83,6 @@ impl Execution<'_> {
         let args: Vec<OsString> = builtin.args.iter().map(|arg| self.work.expand(arg)).collect();
         match panic::catch_unwind(|| (builtin.run)(&args)) {
             Ok(Ok(printed)) => JobReport { printed, ..JobReport::new(Outcome::Succeeded) },
-            Ok(Err(message)) if self.job.keeps_failure => JobReport {
-                printed: Printed { stdout: Vec::new(), stderr: message.into_bytes() },
-                ..JobReport::new(Outcome::Failed(Failure::Status(1)))
-            },
             Ok(Err(message)) => {
                 JobReport::failed(String::from_utf8_lossy(&self.work.scrub(message.as_bytes())))
             }

@@ -42,8 +42,6 @@ pub struct Job {
     /// Runs after every earlier job and before every later one.
     pub barrier: bool,
     pub caching: Caching,
-    /// A failure is cached too. It is for an attempt whose caller has another way to go on.
-    pub keeps_failure: bool,
     /// The result may depend on the working folder's path, so that path is part of the key.
     pub located: bool,
     /// A guess at the running time, relative to other jobs, until a real one is remembered.
@@ -109,7 +107,6 @@ impl Job {
             is_read_often: false,
             barrier: false,
             caching,
-            keeps_failure: false,
             located: true,
             weight: 1,
         }

@@ -1,5 +1,6 @@
 //! What became of each job.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct JobReport {
     pub cache: CacheResult,
     pub time: Duration,
     pub peak_memory: u64,
+    /// The real paths of the undeclared files that a watched job made or replaced outside the work folder.
+    pub side_files: Vec<PathBuf>,
     /// The result as the cache has it.
     pub(crate) kept: Option<Arc<Candidate>>,
 }
@@ -65,6 +68,7 @@ impl JobReport {
             cache: CacheResult::Off,
             time: Duration::ZERO,
             peak_memory: 0,
+            side_files: Vec::new(),
             kept: None,
         }
     }
@@ -77,9 +81,7 @@ impl JobReport {
     pub(crate) fn is_result_of(&self, job: &Job) -> bool {
         match self.outcome {
             Outcome::Succeeded => true,
-            Outcome::Failed(Failure::Status(_)) => {
-                job.caching == Caching::Probe || job.keeps_failure
-            }
+            Outcome::Failed(Failure::Status(_)) => job.caching == Caching::Probe,
             _ => false,
         }
     }

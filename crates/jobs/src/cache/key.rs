@@ -40,7 +40,7 @@ impl Key {
         Self {
             program: program.into(),
             own_program,
-            arguments: Digest::of(&(job.args(), files, job.caching as u8, job.keeps_failure)),
+            arguments: Digest::of(&(job.args(), files, job.caching as u8)),
             variables: variables
                 .iter()
                 .map(|(name, value)| (name.clone(), Digest::of(value)))

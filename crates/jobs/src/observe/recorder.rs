@@ -1,6 +1,6 @@
 //! Notes a job's accesses as they happen, and the first one that makes it unfit to cache.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::footprint::{End, Footprint};
 use super::program::Program;
 use super::{Access, Use};
-use crate::cache::files::{Files, Found, listing};
+use crate::cache::files::{Files, Found, Stamp, listing};
 use crate::cache::variables::matches_any;
 use crate::work::{WorkFolder, is_work};
 use crate::{Action, Caching, Job, Settings, WORK};
@@ -40,6 +40,8 @@ pub struct Recorder<'a> {
     /// Undeclared files in the work folder that the job made, or looked for in vain.
     pub(super) created: BTreeSet<PathBuf>,
     pub(super) missing: BTreeSet<PathBuf>,
+    /// What was there when the job set out to make or replace a file outside the work folder.
+    pub(super) replaced: BTreeMap<PathBuf, Option<Stamp>>,
     pub(super) traits: Traits,
     pub(super) refusal: Option<String>,
 }
@@ -84,6 +86,7 @@ impl<'a> Recorder<'a> {
             bases: HashSet::new(),
             created: BTreeSet::new(),
             missing: BTreeSet::new(),
+            replaced: BTreeMap::new(),
             traits: Traits::default(),
             refusal: None,
         };
@@ -165,12 +168,26 @@ impl<'a> Recorder<'a> {
     /// True if the path leads to a program.
     fn touch(&mut self, path: &Path, how: Use) -> bool {
         match self.footprint.follow(path) {
-            End::Step(step) => return self.touch_step(step, how),
+            End::Step(step) => {
+                if how.writes() {
+                    self.note_write(path, how);
+                }
+                return self.touch_step(step, how);
+            }
             End::Work(name) => self.touch_work(&name, how),
             End::Kernel(path) => self.touch_kernel(&path, how),
             End::Nowhere => {}
         }
         false
+    }
+
+    fn note_write(&mut self, path: &Path, how: Use) {
+        let path = self.footprint.cwd.join(path);
+        let before = rustix::fs::stat(&path).ok().map(|file| Stamp::of(&file));
+        if how == Use::Replace || before.is_none() {
+            // An unsettled stamp may be the same after the write.
+            self.replaced.entry(path).or_insert(before.filter(Stamp::is_settled));
+        }
     }
 
     fn touch_step(&mut self, index: usize, how: Use) -> bool {

@@ -1,6 +1,6 @@
 //! Turns what a job did into the facts that its result depends on.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -66,6 +66,19 @@ impl Recorder<'_> {
         };
         self.loosen(&mut findings);
         Ok(findings)
+    }
+
+    pub fn side_files(&self) -> Vec<PathBuf> {
+        let is_declared = |real: &PathBuf| {
+            let mut outputs = self.outputs.iter().map(|(name, _)| self.footprint.cwd.join(name));
+            outputs.any(|output| output.canonicalize().is_ok_and(|output| output == *real))
+        };
+        let written = self.replaced.iter().filter_map(|(path, before)| {
+            let real = path.canonicalize().ok()?;
+            Found::at(&real).stamp().filter(|now| Some(*now) != *before).map(|_| real)
+        });
+        let outside = written.filter(|real| !real.starts_with(&self.footprint.work));
+        BTreeSet::from_iter(outside.filter(|real| !is_declared(real))).into_iter().collect()
     }
 
     fn facts(&self) -> Result<Vec<Fact>, String> {

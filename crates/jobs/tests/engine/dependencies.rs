@@ -304,3 +304,13 @@ fn a_builtin_depends_on_its_inputs() {
         site.misses(&job, reason);
     }
 }
+
+#[test]
+fn side_files_are_those_made_or_replaced_and_still_there() {
+    let site = Site::new();
+    ["log", "old", "kept"].iter().for_each(|name| site.write(name, "x"));
+    let text = "echo >>log; cat kept >old; mkdir d; echo >d/t; mv d/t d/new; echo >gone; rm gone; \
+                echo >declared; echo >%scratch";
+    let job = Job { outputs: vec!["declared".into()], ..script(text, &[], &[]) };
+    assert_eq!(site.run(&[job])[0].side_files, [site.path("d/new"), site.path("old")]);
+}
