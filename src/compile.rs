@@ -19,6 +19,11 @@ pub fn run(
             Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
         }
         Ending::Exec(next) => Err(replace_process(next)),
+        Ending::Restart(next) => {
+            let mut command = Command::new(&next.program);
+            command.args(next.args).env_clear().envs(next.variables).current_dir(next.cwd);
+            Err(Error::io("run", &next.program, command.exec()))
+        }
     }
 }
 

@@ -5,13 +5,14 @@ use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
-use warpcc_driver::{Console, Environment, Error, Result, diagnostics};
+use warpcc_driver::{Console, Environment, Error, Result};
 
 use crate::console;
 
 /// A compile that ends sooner than this shows no progress.
 const QUIET_TIME: Duration = Duration::from_secs(1);
 const CLEAR_LINE: &str = "\r\x1b[K";
+const SEVERITIES: [&str; 5] = ["warning", "error", "fatal error", "remark", "catastrophic error"];
 
 pub struct Terminal {
     colour: bool,
@@ -92,7 +93,7 @@ fn paint(line: &[u8]) -> Vec<u8> {
     let text = whole.trim_end_matches('\n');
     let ending = &whole[text.len()..];
     let is_caret = text.contains('^') && text.chars().all(|c| " |~^".contains(c));
-    let painted = match diagnostics::severity(text).filter(|_| !text.starts_with(' ')) {
+    let painted = match severity(text).filter(|_| !text.starts_with(' ')) {
         Some(found) => {
             let (place, severity, message) =
                 (&text[..found.start], &text[found.clone()], &text[found.end..]);
@@ -103,4 +104,18 @@ fn paint(line: &[u8]) -> Vec<u8> {
         None => return line.to_vec(),
     };
     painted.into()
+}
+
+/// Where the severity stands in `a.cu:1:2: warning: x`, `a.cu(1): warning #177-D: x` or `ptxas error : x`.
+fn severity(line: &str) -> Option<std::ops::Range<usize>> {
+    let find = |name: &str| {
+        line.match_indices(name).map(|(start, _)| start..start + name.len()).find(|found| {
+            let (before, after) = (&line[..found.start], &line[found.end..]);
+            let follows_place = before.ends_with(": ")
+                || before.ends_with("; ")
+                || !before.trim_end().contains(' ');
+            follows_place && (after.trim_start().starts_with(':') || after.starts_with(" #"))
+        })
+    };
+    SEVERITIES.iter().filter_map(|name| find(name)).min_by_key(|found| found.start)
 }

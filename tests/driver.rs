@@ -299,16 +299,16 @@ fn the_host_compilers_side_files_land_beside_the_object() {
 }
 
 #[test]
-fn a_warning_from_every_arch_is_printed_once() {
+fn messages_are_the_compilers_in_its_order() {
     let source = "__attribute__((device)) void f() { int unused; }\n#if __CUDA_ARCH__ == 900\n#warning only-hopper\n#endif\n#warning everywhere\n";
     let sandbox = project(&[("k.cu", source)]);
     let nvcc = "nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
-    for compiler in [nvcc, &format!("{LEAN_CLANG} -Wall --offload-arch=sm_80,sm_90")] {
+    for compiler in
+        [nvcc, &format!("{LEAN_CLANG} --cuda-path=$CUDA -Wall --offload-arch=sm_80,sm_90")]
+    {
         let ran = sandbox.ok(&format!("warpcc {compiler} -c k.cu"));
-        for message in ["unused", "only-hopper", "everywhere"] {
-            let is_diagnostic = |line: &&str| line.starts_with("k.cu") && line.contains(message);
-            assert_eq!(ran.stderr.lines().filter(is_diagnostic).count(), 1, "{message}\n{ran}");
-        }
+        let bare = sandbox.ok(&format!("{compiler} -c k.cu")).stderr_has("only-hopper");
+        assert_eq!(ran.stderr, bare.stderr);
         let serial = sandbox
             .cmd(&format!("warpcc {compiler} -c k.cu"))
             .env("WARPCC_JOBS", "1")
@@ -416,4 +416,67 @@ fn an_object_records_the_users_command_line_and_folders() {
         sandbox.ok(&format!("warpcc {line}"));
         assert!(sandbox.bytes("out/k.o") == bare, "{flags}");
     }
+}
+
+#[test]
+fn a_failure_leaves_the_objects_and_messages_that_the_compiler_does() {
+    let sources = ["a.cu", "b.cu", "c.cu", "d.cpp", "e.cpp", "f.cpp"];
+    let clang = format!("{LEAN_CLANG} --cuda-path=$CUDA --offload-arch=sm_80");
+    for compiler in ["nvcc", &clang, &format!("{clang} --no-offload-new-driver")] {
+        let [bare, ours] = ["", "warpcc"].map(|launcher| {
+            let text = |name| if name == "b.cu" || name == "e.cpp" { "oops" } else { "int i;" };
+            let sandbox = project(&sources.map(|name| (name, text(name))));
+            let ran = sandbox.fails(&format!("{launcher} {compiler} -c {}", sources.join(" ")));
+            (sandbox.list("."), ran.status, ran.stderr)
+        });
+        assert!(bare.0.contains(&"a.o".into()));
+        assert_eq!(bare, ours);
+    }
+}
+
+#[test]
+fn clang_reports_a_tool_that_fails() {
+    let sandbox = project(&[("k.cu", LEAN_KERNEL)]);
+    let command = format!("{LEAN_CLANG} --cuda-path=$CUDA --offload-arch=sm_80 k.cu");
+    for flags in ["-c -Xcuda-ptxas --nonsense -fno-crash-diagnostics", "-lnonsense"] {
+        let bare = sandbox.fails(&format!("{command} {flags}"));
+        let ours = sandbox.fails(&format!("warpcc {command} {flags}"));
+        assert_eq!((bare.status, bare.stderr), (ours.status, ours.stderr));
+    }
+}
+
+#[test]
+fn nvcc_forwards_patterns_and_linker_groups() {
+    let sandbox = project(&[("k.cu", KERNEL), ("m.c", "int f(); int main() { return f(); }")]);
+    sandbox.write("parts/f.c", "int f() { return 0; }");
+    sandbox.ok("gcc -c parts/f.c -o parts/f1.o");
+    sandbox.ok("warpcc nvcc m.c -L$RUNTIME -Xlinker parts/f?.o");
+    sandbox.ok("./a.out");
+    sandbox.ok(r"warpcc nvcc -c -MD k.cu -Xcompiler '-Wl\,--start-group'");
+    assert!(sandbox.read("k.d").contains("cuda_runtime.h"));
+}
+
+#[test]
+fn a_file_that_every_pass_writes_ends_as_the_last_pass_leaves_it() {
+    let slow =
+        "constexpr int spin(int n) { while (n) --n; return 1; }\nstatic_assert(spin(300000));";
+    let source =
+        format!("#ifdef __CUDA_ARCH__\n{slow}\n#else\nint on_host() {{ return 1; }}\n#endif\n");
+    let mut sandbox = project(&[("k.cu", &format!("{source}{LEAN_KERNEL}"))]);
+    sandbox.set_env("WARPCC_JOBS", "4");
+    let clang =
+        format!("{LEAN_CLANG} --cuda-path=$CUDA --offload-arch=sm_80 -fconstexpr-steps=9999999");
+    let [bare, ours] = ["", "warpcc"].map(|launcher| {
+        sandbox.ok(&format!("{launcher} {clang} -fstack-usage -c k.cu"));
+        sandbox.read("k.su")
+    });
+    assert!(bare.contains("on_host") && bare == ours, "{ours}");
+
+    // No flag tells of this one.
+    let pause = r#"case "$*" in *-E*) case "$*" in *ARCH__=*) ;; *) sleep 1 ;; esac ;; esac"#;
+    let note = r#"case "$*" in *-E*k.cu*) echo "$*" > last-call ;; esac"#;
+    sandbox.script("noting-g++", &format!("{pause}\n{note}\nexec g++ \"$@\""));
+    sandbox.write("k.cu", KERNEL);
+    sandbox.ok("warpcc nvcc -ccbin ./noting-g++ -c k.cu");
+    assert!(sandbox.read("last-call").contains("ARCH__=750"));
 }

@@ -92,25 +92,24 @@ fn every_way_to_name_targets() {
 fn native_without_a_gpu_says_what_it_builds() {
     let mut sandbox = project();
     sandbox.set_env("CUDA_VISIBLE_DEVICES", "-1");
-    for command in ["warpcc nvcc -arch=native", "warpcc clang++-22 --offload-arch=native"] {
-        sandbox
-            .ok(&format!("{command} -c k.cu --print-plan=json"))
-            .stderr_has("no GPU was found")
-            .stderr_has("builds for sm_75");
-    }
+    sandbox
+        .ok("warpcc clang++-22 --offload-arch=native -c k.cu --print-plan=json")
+        .stderr_has("no GPU was found")
+        .stderr_has("builds for sm_75");
+    let [bare, ours] = ["", "warpcc"]
+        .map(|launcher| sandbox.ok(&format!("{launcher} nvcc -arch=native -ptx k.cu")));
+    assert_eq!(bare.stderr_has("Cannot find valid GPU").stderr, ours.stderr);
 }
 
 #[test]
-fn host_flags_reach_the_host_pass_only() {
+fn flags_that_a_device_pass_refuses_reach_the_host_pass_only() {
     let sandbox = project();
-    let flags = "-fstack-protector-strong -fcf-protection -mcmodel=large -fsanitize=address -fzero-call-used-regs=used -Werror";
+    let flags = "-fcf-protection -mcmodel=kernel -fzero-call-used-regs=used -Werror";
     let (device, host) = (
         line(&sandbox, flags, "-fcuda-is-device"),
         line(&sandbox, flags, "-fcuda-include-gpubinary"),
     );
-    for flag in
-        ["-stack-protector", "-mcmodel=large", "-fsanitize=address", "-fzero-call-used-regs"]
-    {
+    for flag in ["-fcf-protection", "-mcmodel=kernel", "-fzero-call-used-regs"] {
         assert!(host.contains(flag) && !device.contains(flag), "{flag}");
     }
 }
@@ -184,7 +183,7 @@ fn a_step_that_warpcc_does_not_know_still_runs_in_order() {
     sandbox.write("add-step.sed", add_step);
     sandbox.script("future/nvcc", "\"$CUDA/bin/nvcc\" \"$@\" 2>&1 | sed -f add-step.sed >&2");
     for _ in 0..2 {
-        sandbox.ok("warpcc future/nvcc -fatbin k.cu");
+        sandbox.ok("warpcc future/nvcc -fatbin k.cu --cuda-include-ptx=all");
         assert!(sandbox.cuobjdump("-symbols", "copy.cubin").contains("_Z1kv"));
         sandbox.ok("rm copy.cubin");
     }

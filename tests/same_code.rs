@@ -187,29 +187,49 @@ fn the_same_command_gives_the_same_bytes() {
 }
 
 #[test]
-fn prefix_maps_make_two_folders_give_the_same_bytes() {
-    let mut sandbox = Sandbox::new();
-    sandbox.set_env("WARPCC_CACHE", "off");
-    for folder in ["first", "other-checkout"] {
-        sandbox.write(
-            format!("{folder}/k.cu"),
-            "namespace { __global__ void k(int* p) { *p = 1; } }\nvoid run() { k<<<1, 1>>>(0); }\n",
-        );
+fn a_prefix_map_changes_no_module_id_and_no_device_code() {
+    let sandbox = Sandbox::new();
+    let hidden = "namespace { __global__ void k() {} }\n";
+    sandbox.write("k.cu", format!("{hidden}void run() {{ k<<<1, 1>>>(); }}\n"));
+    let map = format!("-Xcompiler -ffile-prefix-map={}=.", sandbox.dir().display());
+    sandbox.ok(&format!("nvcc -dc -lineinfo {map} k.cu -o bare.o"));
+    sandbox.ok(&format!("warpcc nvcc -dc -lineinfo {map} k.cu -o ours.o"));
+    sandbox.assert_same_code("bare.o", "ours.o");
+
+    // Without an external definition, the id is warpcc's to choose.
+    for command in ["nvcc -dc -Xcompiler", "clang++-22 -fgpu-rdc -c"] {
+        for folder in ["one", "two"] {
+            sandbox.write(format!("{folder}/k.cu"), format!("{hidden}static int i = !k;\n"));
+            let map = format!("-ffile-prefix-map={}=.", sandbox.path(folder).display());
+            sandbox.cmd(&format!("warpcc {command} {map} k.cu")).in_dir(folder).ok();
+        }
+        sandbox.ok("warpcc nvcc -dlink one/k.o two/k.o");
     }
-    sandbox.ok("touch -d 2020-01-01 first/k.cu");
-    for command in
-        ["nvcc -c -lineinfo -Xcompiler", "nvcc -dc -g -G -Xcompiler", "clang++-22 -c -O1 -g"]
-    {
-        let [first, second] = ["first", "other-checkout"].map(|folder| {
-            let path = sandbox.path(folder).display().to_string();
-            sandbox
-                .cmd(&format!("warpcc {command} -ffile-prefix-map={path}=. {path}/k.cu"))
-                .in_dir(folder)
-                .ok();
-            sandbox.bytes(format!("{folder}/k.o"))
+}
+
+#[test]
+fn flags_that_make_nvcc_repeatable_give_its_very_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "__global__ void k() {}");
+    for flags in ["-objtemp", "-objtemp -g -G", "-objtemp --jobserver --split-compile 2"] {
+        let [bare, ours] = ["", "warpcc"].map(|launcher| {
+            sandbox.ok(&format!("{launcher} nvcc {flags} -c k.cu -o out.o"));
+            sandbox.bytes("out.o")
         });
-        assert!(first == second, "{command}: {:?}", warpcc_testkit::differences(&first, &second));
+        assert!(bare == ours, "{flags}");
     }
+}
+
+#[test]
+fn tile_kernels_are_compiled_once() {
+    let sandbox = Sandbox::with_toolkit(tools::cuda_newest());
+    sandbox.write("k.cu", "__tile_global__ void tiled(int* p) { *p = 2; }\n__global__ void k() {}");
+    let command = "nvcc -std=c++20 --enable-tile -arch=compute_100 -c k.cu";
+    sandbox.ok(&format!("{command} -o bare.o"));
+    let ran = sandbox.ok(&format!("warpcc {command} --explain -o ours.o"));
+    assert_eq!(ran.stderr.matches("host compile").count(), 1, "{ran}");
+    ran.stderr_lacks("again");
+    sandbox.assert_same_code("bare.o", "ours.o");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! A compile from start to end: parse, plan, run.
 
+use warpcc_jobs::follow::Launch;
 use warpcc_jobs::{Command, Engine, Settings};
 
 use crate::bisect::witness::Witness;
+use crate::environment::is_script;
 use crate::frontend::{Planned, clang, nvidia};
 use crate::plan::print::{self, Printer};
 use crate::plan::{Plan, Role, Step, staging};
@@ -10,13 +12,16 @@ use crate::request::{Dialect, Request, Show};
 use crate::session::{Console, Session, command};
 use crate::tools::{Invocation, Tools};
 use crate::{
-    Environment, Error, Result, controls, execution, failure, flags, link, other_caches, shortcuts,
+    Environment, Error, Result, controls, execution, failure, flags, link, other_caches, script,
+    shortcuts,
 };
 
 pub enum Ending {
     Status(i32),
     /// The process becomes this command.
     Exec(Command),
+    /// The same, with none of its own surroundings.
+    Restart(Launch),
 }
 
 pub fn compile(
@@ -35,6 +40,12 @@ pub fn compile(
         request.trace.as_ref().map(|file| environment.cwd.join(file)).or(settings.trace);
     let session = &mut Session { environment, console, engine: Engine::new(settings) };
     let tools = Tools::find(invocation, &request, session)?;
+    if is_script(&tools.compiler)
+        && !environment.is_nested()
+        && let Some(ending) = script::run(&tools.compiler, invocation, &request, environment)?
+    {
+        return Ok(ending);
+    }
     let link = link::prepare(&mut request, &tools, environment)?;
     if goes_straight_to_compiler(&request, &link) || environment.is_nested() {
         return straight_to_compiler(&request, &tools, environment);
@@ -46,6 +57,7 @@ pub fn compile(
     };
     let mut plan = match planned {
         Planned::Plan(plan) => plan,
+        Planned::Bare => return straight_to_compiler(&request, &tools, environment),
         Planned::Refused(answer) => {
             console.stdout(&answer.printed.stdout)?;
             console.diagnostics(&answer.printed.stderr, !request.no_colour);

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use object::elf::ELFMAG;
 
 use crate::other_caches::is_cache;
 use crate::words::{Word, file_name};
 use crate::{Error, Result};
 
 /// The programs that warpccs further up have started. Seeing it means that one led back here.
-const CALLED: &str = "WARPCC_CALLED";
+pub(crate) const CALLED: &str = "WARPCC_CALLED";
 
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
@@ -26,6 +29,13 @@ impl Environment {
     /// A variable's value; empty counts as unset.
     pub fn var(&self, name: &str) -> Option<&OsStr> {
         self.vars.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// As a program sees it that is given these variables too.
+    pub(crate) fn with(&self, variables: &[(OsString, OsString)]) -> Self {
+        let mut changed = self.clone();
+        changed.vars.extend(variables.iter().cloned());
+        changed
     }
 
     /// warpcc's folder under the user's cache folder.
@@ -113,4 +123,28 @@ fn link_target(path: &Path) -> Option<PathBuf> {
 
 pub(crate) fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Any program that is not machine code.
+pub(crate) fn is_script(path: &Path) -> bool {
+    head(path).is_some_and(|magic| magic != ELFMAG)
+}
+
+fn head<const N: usize>(path: &Path) -> Option<[u8; N]> {
+    let mut head = [0; N];
+    std::fs::File::open(path).and_then(|mut file| file.read(&mut head)).ok().map(|_| head)
+}
+
+/// Libraries are executable too, and on some file systems every file is, so a name with an ending
+/// must also have a program's contents.
+pub(crate) fn is_executable_image(path: &Path) -> bool {
+    let name = file_name(path).to_string_lossy();
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let has_entry = || {
+        let head = head::<32>(path)?;
+        // An ELF file's entry point follows its first 24 bytes, and an object has none.
+        let is_linked = head.starts_with(&ELFMAG) && head[24..] != [0; 8];
+        Some(head.starts_with(b"#!") || (is_linked && !name.ends_with(".so")))
+    };
+    is_program(path) && (!name.contains('.') || has_entry() == Some(true))
 }

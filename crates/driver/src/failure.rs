@@ -6,7 +6,7 @@ use crate::Error;
 use crate::plan::{Role, Step};
 use crate::request::{Dialect, Request};
 use crate::tools::Tools;
-use crate::words::contains;
+use crate::words::{contains, file_name};
 
 pub fn describe(what: &str, failure: &Failure) -> Error {
     match failure {
@@ -22,6 +22,15 @@ pub fn describe(what: &str, failure: &Failure) -> Error {
             }
         }
     }
+}
+
+/// What clang says when one of its tools fails.
+pub fn clang_line(step: &Step, status: i32, tools: &Tools) -> String {
+    let clang = file_name(&tools.compiler).display();
+    let tool = if step.role == Role::Link { "linker" } else { &step.job.stage };
+    format!(
+        "{clang}: error: {tool} command failed with exit code {status} (use -v to see invocation)\n"
+    )
 }
 
 /// Advice on a command line that the compiler refused.

@@ -29,6 +29,8 @@ pub struct Request {
     pub dependencies: Dependencies,
     /// Where intermediate files go.
     pub keep: Option<PathBuf>,
+    /// They are named after the output, and so repeatable without warpcc.
+    pub names_temporaries: bool,
     /// Run the program afterwards, with these arguments.
     pub run: bool,
     pub run_args: Vec<OsString>,
@@ -88,6 +90,11 @@ pub enum Show {
 }
 
 impl Request {
+    /// Whether it asks for something that the bare compiler cannot give.
+    pub fn needs_plan(&self) -> bool {
+        self.controls.are_beyond_compiler() || self.show == Some(Show::Json)
+    }
+
     pub fn has_cuda_source(&self) -> bool {
         self.inputs.iter().any(|input| input.is_cuda)
     }

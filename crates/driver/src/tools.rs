@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use warpcc_jobs::Command;
 
-use crate::environment::is_program;
+use crate::environment::{is_executable_image, is_program};
 use crate::other_caches::is_cache;
 use crate::request::{Dialect, Request};
 use crate::session::{Session, command};
@@ -33,9 +33,13 @@ pub struct Tools {
 }
 
 impl Dialect {
-    /// The dialect of a program, by its name: `nvcc`, `clang++-22`, `aarch64-linux-gnu-clang`.
+    /// The dialect of a program, by its name: `nvcc`, `clang++-22`, `aarch64-linux-gnu-clang`, or
+    /// `nvcc.real` where a script has taken its place.
     pub fn of(program: &OsStr) -> Option<Self> {
-        let name = file_name(Path::new(program)).to_str().filter(|_| !program.begins("-"))?;
+        let path = Path::new(program);
+        let is_renamed = path.extension().is_some() && is_executable_image(path);
+        let name = if is_renamed { path.file_stem()? } else { file_name(path) };
+        let name = name.to_str().filter(|_| !program.begins("-"))?;
         let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
         match name.rsplit('-').next()? {
             "nvcc" => Some(Self::Nvcc),
@@ -66,14 +70,11 @@ impl Invocation {
     pub fn other_program(&self, environment: &Environment) -> Option<Command> {
         let (first, args) = self.args.split_first().filter(|_| self.compiler.is_none())?;
         let name = Path::new(first);
-        // Libraries are executable too, and on some file systems every file is.
-        let text = file_name(name).to_string_lossy();
-        let text = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let is_local = !first.has("/") && environment.cwd.join(name).is_file();
-        if first.begins("-") || text.contains('.') || is_local {
+        if first.begins("-") || is_local {
             return None;
         }
-        let program = environment.resolve(name).filter(|path| is_program(path))?;
+        let program = environment.resolve(name).filter(|path| is_executable_image(path))?;
         Some(command(&program, args))
     }
 

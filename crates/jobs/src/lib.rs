@@ -28,5 +28,5 @@ pub use error::Error;
 pub use graph::{Action, Builtin, Caching, Command, Graph, Job, Printed, WORK};
 pub use report::{CacheResult, Event, Failure, JobReport, Outcome, Report};
 pub use settings::{CacheSettings, Settings};
-pub use sys::signals;
+pub use sys::{follow, signals};
 pub use work::{is_plain, is_work};

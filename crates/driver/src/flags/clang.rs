@@ -41,10 +41,9 @@ pub const ROWS: &[Row] = &[
     ("--offload-jobs= -parallel-jobs=", Prefix, Ignored),
     // Flags are added after it, and clang's passes take no input that needs it.
     ("--", Switch, Ignored),
-    ("-fstack-protector -fno-stack-protector -fstack-clash-protection -fcf-protection -fsplit-stack
-      -fzero-call-used-regs= -fpatchable-function-entry= -mbranch-protection= -mretpoline -mharden-sls=
-      -mfunction-return= -mindirect-branch -mspeculative-load-hardening -mstack-protector-guard -mlvi-
-      -mcmodel= -mlarge-data-threshold= -fsanitize -fno-sanitize", Prefix, HostOnly),
+    // clang gives these to the device pass too, which refuses them.
+    ("-fcf-protection -fzero-call-used-regs= -fpatchable-function-entry= -mbranch-protection=
+      -mfunction-return= -mcmodel=kernel -mcmodel=tiny -mlarge-data-threshold=", Prefix, HostOnly),
     ("--version -help --help -dumpversion -dumpmachine -dumpspecs -fdriver-only -cc1 -cc1as
       -print- --print- -ccc-print- --autocomplete -fproc-stat-report", Prefix, NeedsCompiler),
     ("-MJ", Attached, NeedsCompiler),

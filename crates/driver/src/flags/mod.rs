@@ -64,6 +64,21 @@ pub fn parse(dialect: Dialect, args: &[OsString], environment: &Environment) -> 
     Ok(request)
 }
 
+/// A command line's flags that only warpcc knows, and the rest of it.
+pub fn separate_own(dialect: Dialect, args: &[OsString]) -> [Vec<OsString>; 2] {
+    let rows: Vec<Row> = own::rows().collect();
+    let (mut own, mut rest) = (Vec::new(), Vec::new());
+    for token in tokenize(args, &rows) {
+        match token.flag {
+            // It has chosen the nvcc, which must not be chosen again.
+            Flag::Own(Own::Toolkit) if dialect == Dialect::Nvcc => {}
+            Flag::Own(_) => own.extend_from_slice(token.words),
+            _ => rest.extend_from_slice(token.words),
+        }
+    }
+    [own, rest]
+}
+
 fn with_environment_flags(
     dialect: Dialect,
     args: &[OsString],
@@ -130,6 +145,7 @@ fn lower(request: &mut Request, token: &Token) -> Result<()> {
         Flag::DependencyTarget => request.dependencies.target = Some(value.to_owned()),
         Flag::PhonyTargets => request.dependencies.phony_targets = true,
         Flag::Keep | Flag::SaveTemps => request.keep = Some(PathBuf::new()),
+        Flag::NamesTemporaries => request.names_temporaries = true,
         Flag::Run => request.run = true,
         Flag::RunArgs => request.run_args.extend(response::split_list(value)),
         Flag::Verbose => request.verbose = true,
@@ -262,7 +278,7 @@ fn planning_args(request: &Request, tokens: &[Token]) -> Vec<OsString> {
     for (index, token) in tokens.iter().enumerate() {
         match token.flag {
             Flag::Own(_) | Flag::Ignored | Flag::DryRun | Flag::CudaPath | Flag::Arch { .. } => {}
-            Flag::Keep | Flag::KeepDir | Flag::Run | Flag::RunArgs => {}
+            Flag::Keep | Flag::KeepDir | Flag::NamesTemporaries | Flag::Run | Flag::RunArgs => {}
             Flag::CudaFeature if ptx_feature(token.value).is_some() => {}
             Flag::Cpu if request.bare_nvptx && Some(index) != last_cpu => {}
             Flag::Cpu if request.bare_nvptx && token.value.is_empty() => {

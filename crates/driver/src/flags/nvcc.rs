@@ -33,7 +33,7 @@ pub const ROWS: &[Row] = &[
     ("--cuda-feature", Value, CudaFeature),
     ("-t --threads", Value, Ignored),
     ("-t0 -t1 -t2 -t3 -t4 -t5 -t6 -t7 -t8 -t9", Prefix, Ignored),
-    ("-objtemp --objdir-as-tempdir -jobserver --jobserver", Switch, Ignored),
+    ("-objtemp --objdir-as-tempdir", Switch, NamesTemporaries),
     ("-h --help -V --version -clean --clean-targets -code-ls --list-gpu-code -arch-ls --list-gpu-arch
       -aug-hls --augment-host-linker-script -fdevice-syntax-only --fdevice-syntax-only", Switch, NeedsCompiler),
     ("-time --time -fdevice-time-trace --fdevice-time-trace -hls --host-linker-script", Value, NeedsCompiler),

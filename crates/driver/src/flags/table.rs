@@ -42,6 +42,7 @@ pub enum Flag {
     PhonyTargets,
     Keep,
     KeepDir,
+    NamesTemporaries,
     SaveTemps,
     Run,
     RunArgs,

@@ -8,7 +8,6 @@ use warpcc_fatbin::Arch;
 use warpcc_jobs::{Command, WORK};
 
 use super::clang_targets::Targets;
-use super::prefix_maps::PrefixMaps;
 use super::{Planned, shell};
 use crate::environment::is_program;
 use crate::plan::files::{self, Names};
@@ -17,7 +16,7 @@ use crate::request::Request;
 use crate::session::{Answer, Session, command};
 use crate::steps::fatbinary;
 use crate::tools::Tools;
-use crate::words::{Word, Words, contains, file_name, join, replace, word};
+use crate::words::{Word, Words, contains, file_name, fingerprint, join, replace, word};
 use crate::{Environment, Error, Result};
 
 /// How the lines begin in which clang describes itself.
@@ -254,7 +253,7 @@ fn set_unit_ids(plan: &mut Plan, request: &Request, environment: &Environment) {
                 .iter()
                 .filter(|arg| !arg.begins(FLAG) && !arg.begins("-D__CUDA_ARCH_LIST__"));
             let output = request.output.as_deref().unwrap_or(Path::new(""));
-            PrefixMaps::of(step.args()).fingerprint(
+            fingerprint(
                 [environment.cwd.as_os_str(), output.as_os_str()]
                     .into_iter()
                     .chain(flags.map(OsString::as_os_str)),

@@ -5,9 +5,9 @@
 
 pub mod clang;
 mod clang_targets;
+mod host_compiler;
 pub mod nvidia;
 mod nvidia_names;
-pub mod prefix_maps;
 pub mod shell;
 
 use crate::plan::Plan;
@@ -17,4 +17,6 @@ pub enum Planned {
     Plan(Plan),
     /// The compiler would not take the command line, and said why.
     Refused(Answer),
+    /// Only the compiler itself can give its result.
+    Bare,
 }

@@ -9,8 +9,7 @@ use warpcc_fatbin::Arch;
 use warpcc_jobs::{Caching, Command, WORK};
 
 use super::nvidia_names::{self, Literals};
-use super::prefix_maps::{self, PrefixMaps};
-use super::{Planned, shell};
+use super::{Planned, host_compiler, shell};
 use crate::environment::is_program;
 use crate::flags::NVCC_FLAG_VARIABLES;
 use crate::plan::files::{self, Names, is_work};
@@ -21,8 +20,8 @@ use crate::session::{Session, command};
 use crate::steps::depfile;
 use crate::toolkit::Layout;
 use crate::tools::Tools;
-use crate::words::{Word, Words, contains, file_name, join, replace, word};
-use crate::{Environment, Error, Result};
+use crate::words::{Word, Words, contains, file_name, fingerprint, join, replace, word};
+use crate::{Environment, Result};
 
 const MARK: &[u8] = b"#$ ";
 const DEPENDENCY_STEP: &[u8] = b"-- Filter Dependencies --";
@@ -66,7 +65,11 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
         return Ok(Planned::Refused(answer));
     }
 
-    let renamed = nvidia_names::rename(&mut listing.commands);
+    if !listing.commands.iter().all(|line| nvidia_names::stays_in_work_folder(line)) {
+        return Ok(Planned::Bare);
+    }
+    let object = request.output.as_deref().filter(|_| request.names_temporaries).map(file_name);
+    let renamed = nvidia_names::rename(&mut listing.commands, object);
     if let Some(folder) = &request.keep {
         plan.deliveries.extend(renamed.iter().map(|name| Delivery {
             artifact: Path::new(WORK).join(&name.ours),
@@ -85,9 +88,11 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
     let inputs: Vec<&Path> = request.inputs.iter().map(|input| input.path.as_path()).collect();
     files::connect(&mut plan.steps, &inputs);
     complete(&mut plan, request, environment);
-    prefix_maps::apply_to_nvidia_steps(&mut plan, &environment.cwd);
-    if contains(&plan.warnings, "Cannot find valid GPU") {
-        report_missing_gpu(&plan, session);
+    host_compiler::examine(&mut plan, session)?;
+    // Debug information names the temporary files by the paths that nvcc gives them.
+    let has_debug = |step: &Step| step.args().has_prefix("-g");
+    if request.names_temporaries && plan.steps.iter().any(has_debug) && !request.needs_plan() {
+        return Ok(Planned::Bare);
     }
     Ok(Planned::Plan(plan))
 }
@@ -248,15 +253,17 @@ fn keep_last(args: &mut Vec<OsString>, prefix: &str) {
 
 fn role_of(tool: &Command) -> Role {
     let args = &tool.args;
+    // nvcc's own flags come before those that it forwards.
+    let phase = args.windows(2).find(|pair| pair[1] == "-x").and_then(|pair| pair[0].to_str());
     match file_name(&tool.program).to_str() {
         Some("cudafe++") => Role::SplitHost,
         Some("cicc") => Role::DeviceCompile,
         Some("ptxas") => Role::Assemble,
         Some("fatbinary") => Role::Bundle,
         Some("nvlink") => Role::DeviceLink,
+        _ if phase == Some("-E") => Role::Preprocess,
+        _ if phase == Some("-c") => Role::HostCompile,
         _ if args.has("-Wl,--start-group") => Role::Link,
-        _ if args.has("-x") && args.has("-E") => Role::Preprocess,
-        _ if args.has("-x") && args.has("-c") => Role::HostCompile,
         _ => Role::Unknown,
     }
 }
@@ -374,17 +381,9 @@ fn unit_seed(
     let flags = args.iter().filter(|arg| !arg.begins("-D__CUDA_ARCH") && !is_work(arg));
     let places = [Some(&environment.cwd), request.output_dir.as_ref(), request.output.as_ref()];
     let places = places.into_iter().flatten().map(|path| path.as_os_str());
-    let seed = PrefixMaps::of(args).fingerprint(places.chain(flags.map(OsString::as_os_str)));
+    let seed = fingerprint(places.chain(flags.map(OsString::as_os_str)));
 
     let number = |name| args.value(name)?.to_str()?.parse::<u32>().ok();
     let release = number("-D__CUDACC_VER_MAJOR__").zip(number("-D__CUDACC_VER_MINOR__"));
     Some(if release >= Some(FIRST_WITH_SEED) { Seed::Flag(seed) } else { Seed::KeyOnly(seed) })
-}
-
-fn report_missing_gpu(plan: &Plan, session: &Session) {
-    if let Some(arch) = plan.steps.iter().find_map(|step| step.arch) {
-        let warning =
-            Error::new(format!("no GPU was found for -arch=native, so this builds for {arch}"));
-        session.console.warning(&warning.hint("name the arch of the GPU that will run it"));
-    }
 }

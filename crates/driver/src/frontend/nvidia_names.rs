@@ -4,7 +4,7 @@
 //! shell commands unescaped.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use memchr::memmem;
@@ -15,6 +15,7 @@ use crate::plan::files::Names;
 use crate::words::{replace, word};
 
 const TEMP_PREFIX: &str = "tmpxft_";
+const HOST_SOURCE: &[u8] = b".cudafe1.cpp";
 
 /// nvcc adds the arch to these names only when there are several.
 const PER_ARCH_ENDINGS: [&str; 4] = [".cpp1.ii", ".cudafe1.", ".ptx", ".ltoir"];
@@ -77,8 +78,15 @@ pub struct Renamed {
     pub kept: Vec<u8>,
 }
 
-/// Gives each intermediate a name that depends on nothing but its source and its arch.
-pub fn rename(commands: &mut [Vec<u8>]) -> Vec<Renamed> {
+/// False if nvcc's profile, or a program in its place, has chosen another temporary folder.
+pub fn stays_in_work_folder(command: &[u8]) -> bool {
+    let folder = format!("/{TEMP_PREFIX}");
+    memmem::find_iter(command, &folder).all(|at| command[..at].ends_with(WORK.as_bytes()))
+}
+
+/// Gives each intermediate a name that depends on nothing but its source and its arch. The object
+/// records the name of its host source, which `--objdir-as-tempdir` takes from `object`.
+pub fn rename(commands: &mut [Vec<u8>], object: Option<&OsStr>) -> Vec<Renamed> {
     let archs: BTreeSet<&[u8]> =
         commands.iter().flat_map(|line| after(line, " -arch compute_", b" ")).collect();
     let only_arch = archs.first().filter(|_| archs.len() == 1).map(|arch| arch.to_vec());
@@ -98,7 +106,10 @@ pub fn rename(commands: &mut [Vec<u8>]) -> Vec<Renamed> {
     let mut kept_names = BTreeSet::new();
     for old in &old_names {
         let stripped = without_temp_prefix(old);
-        let ours = names.fresh_name(&with_arch(stripped, only_arch.as_deref()));
+        let ours = names.fresh_name(&match object.filter(|_| stripped.ends_with(HOST_SOURCE)) {
+            Some(object) => [object.as_encoded_bytes(), HOST_SOURCE].concat(),
+            None => with_arch(stripped, only_arch.as_deref()),
+        });
         let kept = if kept_names.insert(stripped) { stripped } else { ours.as_bytes() }.to_vec();
         renamed.push(Renamed { ours, kept });
     }

@@ -7,6 +7,9 @@ use crate::words::word;
 /// Starts text that stands in for something else, and that no backslash can be meant to precede.
 pub const PLACEHOLDER: u8 = 1;
 
+/// Outside quotes, these end a command, redirect it, or make a word a pattern.
+const SPECIAL: &[u8] = b";|&<>()\n*?[{";
+
 /// Splits text at the newlines that are outside double quotes. Only lines that `is_command` can
 /// hold such quotes: a warning may have a lone one.
 pub fn logical_lines(mut text: &[u8], is_command: fn(&[u8]) -> bool) -> Vec<&[u8]> {
@@ -59,7 +62,7 @@ pub fn split(line: &[u8], variable: &dyn Fn(&str) -> Vec<u8>) -> Option<Vec<OsSt
                     "" => b"$".to_vec(),
                     name => variable(name),
                 };
-                if !quoted && value.iter().any(u8::is_ascii_whitespace) {
+                if !quoted && value.iter().any(|byte| b" \t\n*?[".contains(byte)) {
                     return None;
                 }
                 if !value.is_empty() {
@@ -73,7 +76,7 @@ pub fn split(line: &[u8], variable: &dyn Fn(&str) -> Vec<u8>) -> Option<Vec<OsSt
                 rest = &rest[end + 1..];
             }
             b' ' | b'\t' => words.extend(current.take().map(|bytes| word(&bytes).to_owned())),
-            b';' | b'|' | b'&' | b'<' | b'>' | b'(' | b')' | b'\n' => return None,
+            _ if SPECIAL.contains(&byte) => return None,
             b'~' | b'#' if current.is_none() => return None,
             _ => current.get_or_insert_default().push(byte),
         }
@@ -118,9 +121,15 @@ mod tests {
 
     #[test]
     fn leaves_the_rest_to_a_shell() {
-        for line in
-            ["\"`gcc -print-prog-name=ar`\" cr", "a > b", "a $(b)", "a ~/b", "a \"b", "${A:-b}"]
-        {
+        for line in [
+            "\"`gcc -print-prog-name=ar`\" cr",
+            "a > b",
+            "a $(b)",
+            "a ~/b",
+            "a \"b",
+            "${A:-b}",
+            "a *.o",
+        ] {
             assert_eq!(words(line), None, "{line}");
         }
     }

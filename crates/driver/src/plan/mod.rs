@@ -31,6 +31,8 @@ pub struct Step {
     pub source: Option<PathBuf>,
     pub arch: Option<Arch>,
     pub job: Job,
+    /// Its program may do anything, so it is run just as the compiler would run it.
+    pub is_opaque: bool,
     /// Set where a shortcut changed this step: the count to raise if it has to be done the long way.
     pub shortcut: Option<&'static str>,
 }
@@ -91,7 +93,7 @@ impl Step {
         let mut job = Job::new(stage, action, role.caching());
         job.weight = role.weight();
         job.barrier = role == Role::Unknown;
-        Self { role, source: None, arch: None, job, shortcut: None }
+        Self { role, source: None, arch: None, job, is_opaque: false, shortcut: None }
     }
 
     /// A step whose stage is named after its program.

@@ -8,16 +8,15 @@ use warpcc_jobs::{Command, WORK};
 
 use super::files::{Names, is_work};
 use super::{Delivery, Plan, Role, Step};
-use crate::frontend::prefix_maps::PrefixMaps;
 use crate::steps::depfile;
 use crate::words::{Word, Words, file_name, join};
 
-/// gcc names further files, or data in the object, after its output.
+/// Several passes write the file that a flag with one of these in it names.
 #[rustfmt::skip]
-const NAMED_AFTER_OUTPUT: &[&str] = &[
-    "-gsplit-dwarf", "--coverage", "-coverage", "-ftest-coverage", "-fprofile-", "-fauto-profile",
-    "-fbranch-probabilities", "-fstack-usage", "-fcallgraph-info", "-fdump-", "-save-temps",
-    "-ftime-trace", "-fsave-optimization-record", "-fdiagnostics-format=", "-MD", "-MMD",
+const SHARED_SIDE_FILES: &[&str] = &[
+    "-MD", "-MMD", "-stack-usage-file", "-serialize-diagnostic-file", "-diagnostic-log-file", "-stats-file",
+    "-header-include-file", "-ftime-trace=", "-opt-record-file", "-dependency-dot", "-coverage-notes-file",
+    "-split-dwarf-output", "-fopt-info", "-aux-info",
 ];
 
 /// The host compiler flags that are known not to put the working folder into the output.
@@ -26,6 +25,7 @@ const PLACELESS_HOST_FLAGS: &[&str] = &[
     "-D", "-U", "-I", "-isystem", "-iquote", "-idirafter", "-include", "-O", "-std=", "-W", "-w", "-m",
     "-c", "-E", "-x", "-o", "-fPI", "-fpi", "-fvisibility", "-fno-", "-fopenmp", "-ffast-math",
     "-fexceptions", "-ffunction-sections", "-fdata-sections", "-fstack-protector", "-pthread", "-pedantic",
+    "-fdiagnostics-color", "-fstrict-", "-fwrapv", "-fcf-protection", "-fstack-clash-protection", "-pipe",
 ];
 
 /// What makes a clang pass record the working folder, or load code that might.
@@ -39,7 +39,6 @@ pub fn stage(plan: &mut Plan) {
     let mut names = Names::of(plan);
     merge_clang_depfiles(plan, &mut names);
     name_kept_sources(plan);
-    let maps_paths = plan.steps.iter().any(|step| !PrefixMaps::of(step.args()).is_empty());
     let mut rest = plan.steps.as_mut_slice();
     while let Some((step, later)) = rest.split_first_mut() {
         if let Some(delivery) = stage_output(step, &mut names) {
@@ -52,7 +51,7 @@ pub fn stage(plan: &mut Plan) {
             plan.deliveries.retain(|earlier| earlier.destination != delivery.destination);
             plan.deliveries.push(delivery);
         }
-        hide_folders(step, maps_paths);
+        hide_folders(step);
         rest = later;
     }
 }
@@ -72,16 +71,24 @@ fn name_kept_sources(plan: &mut Plan) {
 
 fn stage_output(step: &mut Step, names: &mut Names) -> Option<Delivery> {
     let is_host_compiler = step.as_command().is_some() && !step.is_clang_pass();
-    if is_host_compiler && (step.args().has("-MD") || step.args().has("-MMD")) {
-        // Every run of the host compiler writes the same depfile.
-        step.job.barrier = true;
-    }
+    let names_side_file = |arg: &OsString| {
+        let flag = arg.after("-Wp,").unwrap_or(arg);
+        SHARED_SIDE_FILES.iter().any(|name| flag.begins(name))
+    };
+    step.job.barrier |= step.args().iter().any(names_side_file);
     let destination = step.output().filter(|path| !is_work(path))?.to_owned();
     let in_place = match step.role {
         Role::Unknown => return None,
         // Linkers replace their output themselves, and it may be too large to copy lightly.
         Role::Link => true,
-        _ => is_host_compiler && NAMED_AFTER_OUTPUT.iter().any(|flag| step.args().has_prefix(flag)),
+        // gcc names further files, and data in the object, after its output.
+        Role::Preprocess | Role::HostCompile if is_host_compiler => {
+            let is_plain = |arg: &OsString| {
+                is_placeless_host_flag(arg) || (arg.begins("-g") && !arg.has("split"))
+            };
+            step.is_opaque || !step.args().iter().all(is_plain)
+        }
+        _ => false,
     };
     if in_place {
         step.set_output(&destination);
@@ -122,7 +129,10 @@ fn merge_clang_depfiles(plan: &mut Plan, names: &mut Names) {
     }
 }
 
-fn hide_folders(step: &mut Step, maps_paths: bool) {
+fn hide_folders(step: &mut Step) {
+    if step.is_opaque {
+        return;
+    }
     let is_clang_pass = step.is_clang_pass();
     let role = step.role;
     let Some(command) = step.as_command_mut() else {
@@ -133,9 +143,8 @@ fn hide_folders(step: &mut Step, maps_paths: bool) {
     let has_lines = args.has("-lineinfo") || args.has("--generate-line-info");
     let located = match role {
         _ if is_clang_pass => clang_pass_is_located(args),
-        // With -g, the cubin records the names of its input and output. With any line information,
-        // it records the times of the sources that it can find, and mapped ones should not be found.
-        Role::Assemble if has_debug || (has_lines && maps_paths) => !run_in_work_folder(command),
+        // With -g, the cubin records the names of its input and output.
+        Role::Assemble if has_debug => !run_in_work_folder(command),
         Role::Assemble if has_lines => true,
         Role::Assemble | Role::Bundle | Role::Package => false,
         Role::Preprocess | Role::HostCompile => {

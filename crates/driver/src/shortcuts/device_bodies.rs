@@ -14,7 +14,8 @@ pub fn apply(plan: &mut Plan) {
         let split = Some(&plan.steps[index]).filter(|step| step.role == Role::SplitHost);
         let source = split.and_then(|step| step.args().value("--gen_c_file_name"));
         let is_compiled = |source: &PathBuf| {
-            plan.with_role(Role::HostCompile).any(|host| host.job.inputs.contains(source))
+            let mut hosts = plan.with_role(Role::HostCompile);
+            hosts.any(|host| !host.job.located && host.job.inputs.contains(source))
         };
         let Some(source) = source.map(PathBuf::from).filter(is_compiled) else { continue };
         let with_bodies = names.fresh(&source, ".whole.cpp");

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::plan::files::Names;
+use crate::plan::files::{Names, is_work};
 use crate::plan::{Plan, Role, Step};
 use crate::steps::late_fatbin;
 use crate::words::{Word, Words, join};
@@ -40,18 +40,22 @@ fn bundle_of(plan: &Plan, host: &Step) -> Option<usize> {
     };
     if host.role != Role::HostCompile
         || host.source.is_none()
+        || host.job.barrier
         || !suits
         || FATBIN_MATTERS.iter().any(|flag| args.has_prefix(flag))
     {
         return None;
     }
-    let mut producers = host.job.inputs.iter().filter_map(|file| plan.producer(file));
-    producers.find(|&index| plan.steps[index].role == Role::Bundle)
+    let producers = host.job.inputs.iter().filter_map(|file| plan.producer(file));
+    let mut bundles = producers.filter(|&index| plan.steps[index].role == Role::Bundle);
+    // Tile kernels give an object a second fatbin.
+    bundles.next().filter(|_| bundles.next().is_none())
 }
 
 /// The host pass keeps its input's name, and the real fatbin gets a new one.
 fn separate(plan: &mut Plan, bundle: usize, host: usize, names: &mut Names) {
-    let Some(object) = plan.steps[host].output().map(Path::to_owned) else { return };
+    let object = plan.steps[host].output().filter(|object| is_work(object));
+    let Some(object) = object.map(Path::to_owned) else { return };
     let real = &mut plan.steps[bundle];
     let mut empty = real.clone();
     empty.set_images(&[]);

@@ -20,8 +20,12 @@ fn embed(args: &[OsString]) -> Outcome {
         return Err("expected an object and a fatbin".into());
     };
     let object = read(object)?;
+    if contains(&object, ".gnu.lto_") || contains(&object, ".llvm.lto") {
+        return Err("the object holds a second copy of its code, for the linker".into());
+    }
     // clang embeds nothing where there is no kernel or variable to register.
-    if DeviceCode::scan(&object).is_ok_and(|code| code.plain.len() + code.relocatable.len() == 0) {
+    let is_empty = |code: DeviceCode| code.plain.len() + code.relocatable.len() == 0;
+    if DeviceCode::scan(&object).is_ok_and(is_empty) {
         return write_output(options, object);
     }
     if brings_own_fatbin(&object) {

@@ -15,6 +15,9 @@ use crate::words::{fingerprint, lines, replace, word};
 pub(super) const TEXT: Definition = Definition { name: "write-text", run: write_text };
 pub(super) const SPLICE: Definition = Definition { name: "splice-depfile", run: splice };
 
+/// A value for `PWD` that is right in every folder. Tools built on LLVM record it as it is.
+pub const ANY_FOLDER: &str = "/proc/self/cwd";
+
 /// What clang calls the precompiled text and its check.
 pub const PREFIX: &str = "<stdin>";
 

@@ -1,4 +1,4 @@
-//! Rewrites the `.version`, `.target` and `.file` directives of a PTX file.
+//! Rewrites the `.version` and `.target` directives of a PTX file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use warpcc_fatbin::{PtxVersion, ptx};
 
 use super::{Definition, Outcome, read, split, write_output};
-use crate::frontend::prefix_maps::PrefixMaps;
 use crate::plan::files::Names;
 use crate::plan::{Plan, Role, Step};
-use crate::words::{Words, lines, replace, word};
+use crate::words::{Words, replace};
 
 pub(super) const REWRITE: Definition = Definition { name: "ptx-header", run: rewrite };
 
-/// The options are `--version X.Y`, `--at-most X.Y`, `--target ARCH` and `-ffile-prefix-map=OLD=NEW`.
+/// The options are `--version X.Y`, `--at-most X.Y` and `--target ARCH`.
 pub fn step(options: impl IntoIterator<Item: Into<OsString>>, input: &Path, output: &Path) -> Step {
     REWRITE.step(
         Role::Adapt,
@@ -52,26 +51,7 @@ fn rewrite(args: &[OsString]) -> Outcome {
         let old = format!("\n.target {}", header.target);
         text = replace(&text, old.as_bytes(), format!("\n.target {target}").as_bytes());
     }
-    if options.has_prefix("-ffile-prefix-map=") {
-        text = with_mapped_files(&text, &PrefixMaps::of(options));
-    }
     write_output(options, text)
-}
-
-fn with_mapped_files(text: &[u8], maps: &PrefixMaps) -> Vec<u8> {
-    let mut mapped = Vec::with_capacity(text.len());
-    for line in lines(text) {
-        let quotes = || Some((memchr::memchr(b'"', line)? + 1, memchr::memrchr(b'"', line)?));
-        let name = line.trim_ascii_start().starts_with(b".file").then(quotes).flatten();
-        match name.filter(|(start, end)| start <= end) {
-            Some((start, end)) => {
-                let name = maps.apply(word(&line[start..end]));
-                mapped.extend([&line[..start], name.as_encoded_bytes(), &line[end..]].concat());
-            }
-            None => mapped.extend_from_slice(line),
-        }
-    }
-    mapped
 }
 
 impl Step {

@@ -3,6 +3,7 @@
 pub mod bell;
 mod calls;
 pub mod child;
+pub mod follow;
 pub mod heap;
 mod interrupt;
 pub mod locks;

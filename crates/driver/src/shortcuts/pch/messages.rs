@@ -3,7 +3,7 @@
 use anstream::adapter::strip_bytes;
 
 use super::prefix::Cut;
-use crate::frontend::prefix_maps::ANY_FOLDER;
+use crate::steps::pch::ANY_FOLDER;
 use crate::steps::pch::PREFIX;
 use crate::words::{contains, lines, replace};
 
