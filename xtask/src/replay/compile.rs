@@ -65,7 +65,11 @@ impl Compile {
             (false, true) => vec!["only the bare compiler fails".into()],
             (false, false) => Vec::new(),
         };
-        found.extend(unshared("prints", &diagnostics(&self.printed), &diagnostics(&ours.printed)));
+        let said = [self, ours].map(|compile| diagnostics(&compile.printed));
+        if said[0] != said[1] {
+            found.push("the messages differ".into());
+            found.extend(unshared("prints", &said[0].iter().collect(), &said[1].iter().collect()));
+        }
         // clang's depfile lacks the headers that only a device pass reads, and warpcc's has them.
         let adds_device_headers =
             dialect == Dialect::Clang && self.dependencies.is_subset(&ours.dependencies);
@@ -88,16 +92,13 @@ fn unshared<T: Ord + std::fmt::Debug>(
         .collect()
 }
 
-/// A set of lines, because warpcc prints once what each pass repeats. The passes' tallies and the
-/// names of temporary files are left out.
-fn diagnostics(printed: &str) -> BTreeSet<String> {
-    let is_tally = |line: &str| line.contains(" generated when compiling for ");
+/// The lines, without the names of temporary files.
+fn diagnostics(printed: &str) -> Vec<String> {
     let stable = |word| -> &str {
         let path = Path::new(str::split(word, [',', ':', '(', ';']).next().unwrap_or_default());
         if path.is_absolute() && !path.exists() { "TEMPORARY" } else { word }
     };
-    let lines = printed.lines().filter(|line| !line.trim().is_empty() && !is_tally(line));
-    lines.map(|line| line.split(' ').map(stable).collect::<Vec<_>>().join(" ")).collect()
+    printed.lines().map(|line| line.split(' ').map(stable).collect::<Vec<_>>().join(" ")).collect()
 }
 
 fn dependencies(depfile: &str, directory: &Path) -> BTreeSet<PathBuf> {

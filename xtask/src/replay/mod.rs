@@ -117,8 +117,7 @@ fn key(entry: &Entry) -> String {
 
 impl Replay<'_> {
     fn judge(&self, entry: &Entry) -> Result<Outcome> {
-        let (bare, ours) = self.compile_both(entry)?;
-        let mut notes = bare.differences(&ours, entry.dialect);
+        let (bare, ours, mut notes) = self.compare(entry)?;
         let verdict = if notes.is_empty() && bare.succeeded {
             Verdict::Same
         } else if notes.is_empty() {
@@ -148,12 +147,13 @@ impl Replay<'_> {
     }
 
     fn agree_on(&self, entry: &Entry) -> Result<bool> {
-        let (bare, ours) = self.compile_both(entry)?;
-        Ok(bare.succeeded && bare.differences(&ours, entry.dialect).is_empty())
+        let (bare, _, differences) = self.compare(entry)?;
+        Ok(bare.succeeded && differences.is_empty())
     }
 
-    /// Both write to one path in turn, since it reaches clang's id, debug information and depfiles.
-    fn compile_both(&self, entry: &Entry) -> Result<(Compile, Compile)> {
+    /// The bare compile, warpcc's first, and how that or its second differs. All write to one path in
+    /// turn, since it reaches clang's id, debug information and depfiles.
+    fn compare(&self, entry: &Entry) -> Result<(Compile, Compile, Vec<String>)> {
         let dir = self.results.join(key(entry));
         let out = dir.join("out");
         let compiler = entry.compiler_path();
@@ -165,7 +165,14 @@ impl Replay<'_> {
                 bare
             }
         };
-        Ok((bare, Compile::run(self.warpcc(&compiler), entry, &out)?))
+        let cold = Compile::run(self.warpcc(&compiler), entry, &out)?;
+        let mut differences = bare.differences(&cold, entry.dialect);
+        if differences.is_empty() {
+            let warm = Compile::run(self.warpcc(&compiler), entry, &out)?;
+            let found = bare.differences(&warm, entry.dialect);
+            differences.extend(found.iter().map(|note| format!("from the cache: {note}")));
+        }
+        Ok((bare, cold, differences))
     }
 
     fn warpcc(&self, compiler: &Path) -> Command {
