@@ -7,13 +7,8 @@ use warpcc_driver::{Console, Ending, Environment, Error, Invocation, Result, eng
 
 use crate::terminal::Terminal;
 
-pub fn run(
-    invocation: &Invocation,
-    environment: &Environment,
-    jobserver: Option<jobserver::Client>,
-) -> Result<ExitCode> {
-    let mut settings = engine_settings(environment)?;
-    settings.jobserver = jobserver;
+pub fn run(invocation: &Invocation, environment: &Environment) -> Result<ExitCode> {
+    let settings = engine_settings(environment)?;
     match warpcc_driver::compile(invocation, environment, settings, &Terminal::new(environment))? {
         Ending::Status(status) => {
             Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
@@ -37,5 +32,5 @@ pub fn replace_process(next: warpcc_jobs::Command) -> Error {
 pub fn version(environment: &Environment) -> Result<ExitCode> {
     Terminal::new(environment)
         .stdout(format!("warpcc {}\n", env!("CARGO_PKG_VERSION")).as_bytes())?;
-    Ok(run(&Invocation::of(&["--version".into()]), environment, None).unwrap_or(ExitCode::SUCCESS))
+    Ok(run(&Invocation::of(&["--version".into()]), environment).unwrap_or(ExitCode::SUCCESS))
 }

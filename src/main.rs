@@ -8,6 +8,7 @@ mod output;
 mod terminal;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use warpcc_driver::toolkit::shims;
@@ -17,7 +18,7 @@ fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         match error.signal {
             // Dying of the signal tells a shell or make to stop too.
-            Some(signal) => drop(signal_hook::low_level::emulate_default_handler(signal)),
+            Some(signal) => drop(signal_hook::low_level::raise(signal)),
             None => console::error(&error),
         }
         ExitCode::FAILURE
@@ -25,15 +26,12 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<ExitCode> {
-    // SAFETY: no file has been opened yet, so the descriptors that make names are still make's.
-    let jobserver = unsafe { jobserver::Client::from_env_ext(true) }.client.ok();
     let environment = Environment {
         vars: std::env::vars_os().collect(),
         cwd: std::env::current_dir()
             .map_err(|error| Error::new(format!("cannot use the working folder: {error}")))?,
         exe: std::env::current_exe().unwrap_or_default(),
-        parent: std::fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id()))
-            .unwrap_or_default(),
+        parent: parent().unwrap_or_default(),
     };
     let args: Vec<OsString> = std::env::args_os().collect();
     let invocation = match args.as_slice() {
@@ -48,5 +46,16 @@ fn run() -> Result<ExitCode> {
         [_, first, ..] if !commands::is_command(first) => Invocation::of(&args[1..]),
         _ => return commands::run(args, &environment),
     };
-    compile::run(&invocation, &environment, jobserver)
+    compile::run(&invocation, &environment)
+}
+
+/// A ccache that waits for this process counts as its parent, whatever scripts are between them.
+fn parent() -> Option<PathBuf> {
+    let program = |pid: i32| std::fs::read_link(format!("/proc/{pid}/exe")).ok();
+    // ccache sets this for the commands that it runs.
+    let ccache = std::env::var_os("CCACHE_DISABLE").and_then(|_| {
+        let mut programs = warpcc_jobs::ancestors().into_iter().filter_map(program);
+        programs.find(|program| program.ends_with("ccache"))
+    });
+    ccache.or_else(|| program(std::os::unix::process::parent_id() as i32))
 }

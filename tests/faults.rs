@@ -193,7 +193,7 @@ fn jobs_run_in_parallel_within_the_limit_and_the_jobserver() {
     let wait = "while [ ! -e k.o ]; do sleep 0.1; done";
     sandbox.write(
         "Makefile",
-        format!("shared: other compile\nother:\n\t{wait}\ncompile:\n\t+$(WARPCC) {args}\n"),
+        format!("shared: other compile\nother:\n\t{wait}\ncompile:\n\t$(PLUS)$(WARPCC) {args}\n"),
     );
     sandbox.ok("mkdir running");
     let most_at_once = |command: &str, jobs: &str| {
@@ -209,15 +209,23 @@ fn jobs_run_in_parallel_within_the_limit_and_the_jobserver() {
     let cores = std::thread::available_parallelism().unwrap().get();
     assert_eq!(most_at_once(&format!("warpcc {args}"), "").min(2), cores.min(2));
     assert_eq!(most_at_once(&format!("warpcc {args}"), "1"), 1);
-    assert_eq!(most_at_once("make -j2 compile", ""), cores.min(2));
-    assert_eq!(most_at_once("make -j2 shared", ""), 1);
+    // Without the plus, make closes the jobserver's pipe for the recipe.
+    for plus in ["+", ""] {
+        assert_eq!(most_at_once(&format!("make -j2 compile PLUS={plus}"), ""), cores.min(2));
+        assert_eq!(most_at_once(&format!("make -j2 shared PLUS={plus}"), ""), 1);
+    }
+    assert_eq!(most_at_once("make -j compile", "").min(2), cores.min(2));
+    assert_eq!(
+        most_at_once(&format!("env MAKEFLAGS=--jobserver-auth=98,99 $WARPCC {args}"), ""),
+        1
+    );
 }
 
 #[test]
 fn a_signal_stops_the_children_returns_tokens_and_leaves_no_file() {
     use std::io::{Read, Write};
 
-    for (name, number) in [("INT", 2), ("TERM", 15)] {
+    for (name, number) in [("INT", 2), ("TERM", 15), ("USR2", 12), ("40", 40)] {
         let mut sandbox = project();
         sandbox.set_env("WARPCC_BUDGET_DIR", "budget");
         ptxas_that(&sandbox, "echo $$ >> started; exec sleep 60");
@@ -248,5 +256,33 @@ fn a_signal_stops_the_children_returns_tokens_and_leaves_no_file() {
         let count = tokens.read(&mut left).unwrap();
         assert_eq!(&left[..count], b"+.");
         assert_nothing_left(&sandbox);
+    }
+}
+
+#[test]
+fn outputs_that_are_links_end_up_where_the_bare_compiler_puts_them() {
+    let sandbox = project();
+    let clang = format!("{} -nocudalib --cuda-path=$CUDA --offload-arch=sm_80", COMPILERS[1]);
+    sandbox.ok("nvcc -ptx k.cu");
+    for line in [
+        "nvcc -c k.cu -MD -MF deps".to_owned(),
+        "nvcc -cubin k.ptx".to_owned(),
+        format!("{clang} -c k.cu -MD -MF deps"),
+        format!("{clang} -S --cuda-device-only k.cu"),
+    ] {
+        let changed = |launcher: &str, link: &str| {
+            let files = ["out", "deps"].map(|name| (name, format!("{name}.other")));
+            for (name, other) in &files {
+                sandbox.write(other, "old");
+                sandbox.ok(&format!("{link} {other} {name}"));
+            }
+            sandbox.ok(&format!("{launcher} {line} -o out"));
+            let changed =
+                files.map(|(name, other)| [name, &other].map(|it| sandbox.read(it) != "old"));
+            sandbox.ok("rm out deps");
+            changed
+        };
+        let bare = changed("env", "ln -s");
+        assert_eq!([changed("warpcc", "ln -s"), changed("warpcc", "ln")], [bare; 2], "{line}");
     }
 }

@@ -44,6 +44,19 @@ fn ccache_in_front() {
 }
 
 #[test]
+fn ccache_is_refused_where_it_would_keep_the_result() {
+    let mut sandbox = sandbox();
+    sandbox.write("k.cu", "__global__ void k() {}\n");
+    sandbox.set_env("WARPCC", tools::warpcc());
+    let script = sandbox.script("launcher", "\"$WARPCC\" \"$@\"; exit $?");
+    for prefix in [tools::warpcc(), script] {
+        let compile = sandbox.cmd(&format!("ccache $NVCC {NVCC_FLAGS}"));
+        compile.env("CCACHE_PREFIX", prefix).fails().stderr_has("ccache's prefix_command");
+    }
+    assert!(!sandbox.exists("k.o"));
+}
+
+#[test]
 fn a_cache_behind_warpcc_is_left_out() {
     let mut sandbox = sandbox();
     sandbox.ok("mkdir masquerade");

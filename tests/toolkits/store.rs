@@ -76,6 +76,25 @@ fn many_at_once_install_once_then_add_and_remove() {
 }
 
 #[test]
+fn without_flock_installs_take_turns_and_outlive_a_killed_one() {
+    let sandbox = with_local_wheels();
+    let log = sandbox.path("strace.log").display().to_string();
+    let warpcc = warpcc_testkit::tools::warpcc().display().to_string();
+    let install = format!(
+        "strace -o {log} -e flock -e inject=flock:error=ENOSYS {warpcc} toolkit install 13.0"
+    );
+    sandbox.script("killer/pip3", "kill -9 $PPID");
+    assert!(!sandbox.cmd(&install).env("PATH", "killer:/usr/bin").run().status.success());
+    assert!(store(&sandbox).join("holder").exists());
+
+    let outputs =
+        [(); 4].map(|()| start(&sandbox, &install)).map(|it| it.wait_with_output().unwrap());
+    assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
+    let said = outputs.map(|output| String::from_utf8(output.stderr).unwrap()).concat();
+    assert_eq!(said.matches("installed CUDA").count(), 1, "{said}");
+}
+
+#[test]
 fn a_failed_install_names_the_cause_and_leaves_nothing() {
     let sandbox = with_local_wheels();
     sandbox

@@ -23,6 +23,12 @@ pub fn adapt(request: &mut Request, environment: &Environment) -> Result<()> {
         Some("ccache") if preprocesses => {
             Err(Error::new("ccache cannot key this compile; warpcc caches it instead"))
         }
+        // ccache waits for a compile only if it means to keep the result, under a key of its own.
+        Some("ccache") => Err(Error::new(
+            "warpcc cannot be ccache's prefix_command or run in its depend_mode: ccache would \
+             give stale objects",
+        )
+        .hint("put warpcc in ccache's place, or in front of it")),
         Some("sccache") if !request.controls.is_empty() => {
             Err(Error::new("warpcc's image, PTX and ptxas controls cannot be used behind sccache")
                 .hint(

@@ -37,7 +37,6 @@ const VARIABLES: &[&str] = &[
     "SYSTEM_INCLUDES", "LIBRARIES", "DUMP_KNOBS_TO_FILE", "compiler-bindir",
 ];
 
-/// Everything but `jobserver`, which only the binary can take from make.
 pub fn engine_settings(environment: &Environment) -> Result<Settings> {
     let path = |name| environment.var(name).map(|path| environment.cwd.join(path));
     Ok(Settings {
@@ -45,7 +44,6 @@ pub fn engine_settings(environment: &Environment) -> Result<Settings> {
         cwd: environment.cwd.clone(),
         temp_dir: environment.temp_dir(),
         jobs: environment.var("WARPCC_JOBS").map(job_count).transpose()?,
-        jobserver: None,
         memory: size(environment, "WARPCC_MEMORY")?,
         budget_dir: path("WARPCC_BUDGET_DIR").or_else(|| default_budget_dir(environment)),
         cache: if cache_is_on(environment)? { cache_settings(environment)? } else { None },

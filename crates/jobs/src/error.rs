@@ -9,6 +9,9 @@ pub enum Error {
     Io { doing: String, source: io::Error },
     #[error("stopped by signal {0}")]
     Interrupted(i32),
+    /// The engine answers this itself, by starting over.
+    #[error("the cache has lost an output")]
+    Lost,
 }
 
 impl Error {

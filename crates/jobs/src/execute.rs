@@ -12,7 +12,9 @@ use crate::budget::NESTED;
 use crate::observe::Recorder;
 use crate::sys::child::{self, Stopper};
 use crate::work::{WorkFolder, is_work};
-use crate::{Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Settings};
+use crate::{
+    Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Settings, truncation,
+};
 
 pub struct Execution<'a> {
     pub job: &'a Job,
@@ -28,7 +30,7 @@ impl Execution<'_> {
         self.job.unscrubbed.iter().try_for_each(|input| self.rewrite(input, expand))?;
         let start = Instant::now();
         let mut report = match &self.job.action {
-            Action::Command(command) => self.run_command(command, recorder.as_deref_mut()),
+            Action::Command(command) => self.run_in_full(command, recorder.as_deref_mut())?,
             Action::Builtin(builtin) => self.run_builtin(builtin),
         };
         report.time = start.elapsed();
@@ -46,6 +48,27 @@ impl Execution<'_> {
             }
         }
         Ok(report)
+    }
+
+    /// A result stands only if none of its files was cut short.
+    fn run_in_full(
+        &self,
+        command: &Command,
+        mut recorder: Option<&mut Recorder>,
+    ) -> Result<JobReport, Error> {
+        let mut may_repeat = self.job.is_cacheable() && self.job.can_run_twice();
+        loop {
+            let report = self.run_command(command, recorder.as_deref_mut());
+            let has_files = report.outcome != Outcome::Succeeded || !self.job.outputs.is_empty();
+            if !report.is_result_of(self.job) || !has_files {
+                return Ok(report);
+            }
+            match truncation::check(self.job, self.work) {
+                Ok(true) if std::mem::take(&mut may_repeat) => self.clear_outputs()?,
+                Ok(_) => return Ok(report),
+                Err(message) => return Ok(JobReport::failed(message)),
+            }
+        }
     }
 
     /// An earlier job's file must not pass for this job's output.

@@ -31,6 +31,7 @@ pub struct Job {
     pub inputs: Vec<PathBuf>,
     /// Files that the job may write. Those outside [`WORK`] are removed if it does not succeed.
     pub outputs: Vec<PathBuf>,
+    pub placement: Placement,
     /// Text outputs that mention the work folder. They are rewritten to say [`WORK`].
     pub scrubbed: Vec<PathBuf>,
     /// Scrubbed inputs that only this job reads, and that name the real work folder while it runs.
@@ -92,6 +93,18 @@ pub enum Caching {
     Probe,
 }
 
+/// What a program does with a file or a link that already has its output's name. The engine does the
+/// same when it publishes that output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Writes into it, so that all of its names lead to the new contents.
+    Overwrite,
+    /// Takes the name, and leaves the file's other names as they were.
+    Replace,
+    /// Replaces it only if it leads to at least one byte.
+    ReplaceUnlessEmpty,
+}
+
 impl Job {
     pub fn new(stage: &str, action: Action, caching: Caching) -> Self {
         Self {
@@ -101,6 +114,7 @@ impl Job {
             action,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            placement: Placement::Overwrite,
             scrubbed: Vec::new(),
             unscrubbed: Vec::new(),
             records_times: false,

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use tempfile::TempPath;
 
-use crate::Error;
+use crate::sys::files;
 use crate::sys::signals::{self, Hold};
+use crate::{Error, Placement};
 
 /// The most links that Linux follows in one path.
 pub const MAX_LINKS: usize = 40;
@@ -47,81 +48,125 @@ impl Contents {
         }
     }
 
-    fn write_to(self, target: &mut File) -> io::Result<()> {
-        match self.body {
-            Body::File(mut file) => io::copy(&mut file, target).map(drop),
-            Body::Bytes(bytes) => target.write_all(&bytes),
+    fn write_to(&mut self, mut target: File) -> io::Result<()> {
+        match &mut self.body {
+            Body::File(file) => io::copy(file, &mut target).map(drop)?,
+            Body::Bytes(bytes) => target.write_all(bytes)?,
         }
+        files::close(target)
     }
 
-    pub fn replace(self, path: &Path) -> Result<(), Error> {
+    pub fn replace(mut self, path: &Path) -> Result<(), Error> {
         let written = self.write_beside(path).and_then(|staged| Ok(staged.persist(path)?));
         written.map_err(Error::io("write", path))
     }
 
     /// Writes a temporary file in the folder of `path`, ready to be renamed to it.
-    fn write_beside(self, path: &Path) -> io::Result<TempPath> {
+    fn write_beside(&mut self, path: &Path) -> io::Result<TempPath> {
         let mode = if self.executable { 0o777 } else { 0o666 };
         let mut builder = tempfile::Builder::new();
         builder.prefix(".warpcc-").permissions(Permissions::from_mode(mode));
         // The library's own message would name the temporary file, which the user never asked for.
         let folder = path.parent().unwrap_or(path);
-        let mut file = builder
+        let file = builder
             .tempfile_in(folder)
             .map_err(|error| folder.metadata().err().unwrap_or(error.kind().into()))?;
-        self.write_to(file.as_file_mut())?;
-        Ok(file.into_temp_path())
+        let (file, staged) = file.into_parts();
+        self.write_to(file).map(|()| staged)
     }
 }
 
 /// Destinations are relative to `cwd`.
-pub fn publish(files: Vec<(Contents, &Path)>, cwd: &Path) -> Result<(), Error> {
+pub fn publish(files: Vec<(Contents, &Path, Placement)>, cwd: &Path) -> Result<(), Error> {
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
     let _signals = (!files.is_empty()).then(Hold::new);
     let mut renames = Vec::new();
-    let mut streams = Vec::new();
-    for (contents, name) in files {
-        match replaceable(cwd.join(name)) {
-            Some(path) => {
-                let staged = contents.write_beside(&path).map_err(Error::io("write", name))?;
-                renames.push((staged, path, name));
+    let mut in_place = Vec::new();
+    for (mut contents, name, placement) in files {
+        let Some(path) = replaceable(cwd.join(name), placement) else {
+            in_place.push((contents, name));
+            continue;
+        };
+        match contents.write_beside(&path) {
+            // A file may be writable although its folder is not.
+            Err(error)
+                if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem)
+                    && path.exists() =>
+            {
+                in_place.push((contents, name));
             }
-            None => streams.push((contents, name)),
+            staged => renames.push((staged.map_err(Error::io("write", name))?, path, name)),
         }
     }
-    for (contents, name) in streams {
+    for (contents, name) in in_place {
         write_through(contents, cwd.join(name))?.map_err(Error::io("write", name))?;
     }
     signals::check()?;
     renames.into_iter().try_for_each(|(staged, path, name)| {
-        staged.persist(path).map_err(|failure| Error::io("write", name)(failure.error))
+        rename(staged, &path).map_err(Error::io("write", name))
     })
 }
 
-/// The regular file, or the free name, that `path` leads to. `None` for devices, pipes and the like.
-fn replaceable(mut path: PathBuf) -> Option<PathBuf> {
+/// A mount point, or another user's file in a sticky folder, can be written but not replaced.
+fn rename(staged: TempPath, path: &Path) -> io::Result<()> {
+    let Err(failure) = staged.persist(path) else { return Ok(()) };
+    match Contents::open(&failure.path)? {
+        Some(contents) if path.is_file() => overwrite(contents, path),
+        _ => Err(failure.error),
+    }
+}
+
+/// True for a free name, and for a regular file that has no other.
+pub fn is_sole_name(path: &Path) -> bool {
+    path.symlink_metadata().map_or(true, |file| file.is_file() && file.nlink() == 1)
+}
+
+/// The name that a new file can take. `None` where the contents must go into what is there.
+fn replaceable(name: PathBuf, placement: Placement) -> Option<PathBuf> {
+    let (path, old) = follow(name.clone())?;
+    let takes_name = match placement {
+        _ if old.as_ref().is_some_and(|old| !old.is_file()) => return None,
+        Placement::Overwrite => false,
+        Placement::Replace => true,
+        Placement::ReplaceUnlessEmpty => old.as_ref().is_some_and(|old| old.len() > 0),
+    };
+    if takes_name { Some(name) } else { old.is_none_or(|old| old.nlink() == 1).then_some(path) }
+}
+
+/// Where links lead, and what is there. `None` for /dev/stdout, which is a stream even when the shell
+/// has sent it to a file.
+fn follow(mut path: PathBuf) -> Option<(PathBuf, Option<fs::Metadata>)> {
     for _ in 0..MAX_LINKS {
-        match path.symlink_metadata() {
-            Ok(file) if file.is_symlink() => {
-                let folder = path.parent()?.canonicalize().ok()?;
-                // /dev/stdout is a stream even when the shell has sent it to a file.
-                if folder.starts_with("/proc") {
-                    return None;
-                }
-                path = folder.join(fs::read_link(&path).ok()?);
-            }
-            Ok(file) if !file.is_file() => return None,
-            _ => return Some(path),
+        let file = path.symlink_metadata().ok();
+        if !file.as_ref().is_some_and(fs::Metadata::is_symlink) {
+            return Some((path, file));
         }
+        let folder = path.parent()?.canonicalize().ok()?;
+        if folder.starts_with("/proc") {
+            return None;
+        }
+        path = folder.join(fs::read_link(&path).ok()?);
     }
     None
 }
 
+fn overwrite(mut contents: Contents, path: &Path) -> io::Result<()> {
+    contents.write_to(File::create(path)?).inspect_err(|_| {
+        // A part must not pass for the whole, under this name or another.
+        let _ = File::create(path);
+        let _ = fs::remove_file(path);
+    })
+}
+
 /// A pipe can block for ever, so the writing is left to a thread while this one minds the signals.
-fn write_through(contents: Contents, path: PathBuf) -> Result<io::Result<()>, Error> {
+fn write_through(mut contents: Contents, path: PathBuf) -> Result<io::Result<()>, Error> {
+    if follow(path.clone()).and_then(|(_, file)| file).is_some_and(|file| file.is_file()) {
+        return Ok(overwrite(contents, &path));
+    }
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let stream = File::options().append(true).open(path);
-        sender.send(stream.and_then(|mut stream| contents.write_to(&mut stream)))
+        sender.send(stream.and_then(|stream| contents.write_to(stream)))
     });
     loop {
         match receiver.recv_timeout(Duration::from_millis(50)) {

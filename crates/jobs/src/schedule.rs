@@ -26,12 +26,13 @@ use crate::{Caching, Error, Event, Graph, JobReport, Outcome, Report, trace};
 const TICK: Duration = Duration::from_millis(100);
 /// How often to see whether another process has finished a job that this one wants too.
 const CLAIM_POLL: Duration = Duration::from_millis(5);
+/// How often to see whether make has a token to spare.
+const TOKEN_POLL: Duration = Duration::from_millis(20);
 /// If this many others left no result that fits, the job is not one that can be shared.
 const MOST_CLAIMANTS: usize = 2;
 
 enum Message {
     Done(usize, Result<JobReport, Error>),
-    Token(jobserver::Acquired),
     ShareReleased,
 }
 
@@ -64,9 +65,10 @@ struct Means {
     urgency: Vec<u64>,
 }
 
-enum Admission {
-    Granted(Option<Share>),
-    NoRoom,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Refusal {
+    Full,
+    NoToken,
     NoBudget,
 }
 
@@ -134,15 +136,16 @@ impl<'a> Scheduler<'a> {
             .map_err(|source| Error::Io { doing: "cannot set up the budget".into(), source })?;
         let times: Vec<_> =
             self.graph.jobs.iter().map(|job| budget.costs.milliseconds(job)).collect();
+        let tokens = Tokens::new(settings);
         Ok(Means {
             limit: limit.min(child::most_at_once()),
             budget,
-            tokens: Tokens::new(settings.jobserver.clone()),
             may_overbook: settings.jobs.is_none()
-                && settings.jobserver.is_none()
+                && !tokens.are_limited()
                 && (2..child::most_at_once()).contains(&cores),
             urgency: self.order.remaining(times.clone()),
             times,
+            tokens,
         })
     }
 
@@ -158,17 +161,20 @@ impl<'a> Scheduler<'a> {
                 self.abandon(error);
             }
             self.running.range(self.cutoff..).for_each(|(_, job)| job.stopper.stop());
-            self.start_jobs(means, scope);
+            let refusal = self.start_jobs(means, scope);
             if self.running.is_empty() && self.queue.is_empty() {
                 return;
             }
             let waits_for_claim = self.queue.values().any(|task| task.waiting);
-            let first = receiver.recv_timeout(if waits_for_claim { CLAIM_POLL } else { TICK });
+            let first = receiver.recv_timeout(match refusal {
+                _ if waits_for_claim => CLAIM_POLL,
+                Some(Refusal::NoToken) => TOKEN_POLL,
+                _ => TICK,
+            });
             self.survey.forget();
             for message in first.into_iter().chain(receiver.try_iter()) {
                 match message {
                     Message::Done(index, result) => self.collect(means, index, result),
-                    Message::Token(token) => means.tokens.add(token),
                     Message::ShareReleased => {}
                 }
             }
@@ -205,25 +211,24 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Starts the most urgent jobs, as far as there is room.
-    fn start_jobs<'s>(&mut self, means: &mut Means, scope: &'s Scope<'s, 'a>) {
-        let mut wants_budget = false;
-        while let Some(index) = self.most_urgent(means) {
+    fn start_jobs<'s>(&mut self, means: &mut Means, scope: &'s Scope<'s, 'a>) -> Option<Refusal> {
+        let refusal = loop {
+            let Some(index) = self.most_urgent(means) else { break None };
             let share = match self.admit(means, index) {
-                Admission::Granted(share) => share,
-                refusal => {
-                    wants_budget = matches!(refusal, Admission::NoBudget);
-                    break;
-                }
+                Ok(share) => share,
+                Err(refusal) => break Some(refusal),
             };
             match self.claim(index) {
                 Some(claim) => self.spawn(scope, index, share, claim),
                 None => share.into_iter().for_each(|share| means.budget.release(share)),
             }
-        }
+        };
+        let wants_budget = refusal == Some(Refusal::NoBudget);
         if !wants_budget {
             means.budget.leave_queue();
         }
         means.tokens.keep_for(self.running.len() + usize::from(wants_budget));
+        refusal
     }
 
     /// Passes over the jobs that another process is running, and takes the results of those it has run.
@@ -249,28 +254,27 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn admit(&mut self, means: &mut Means, index: usize) -> Admission {
+    fn admit(&mut self, means: &mut Means, index: usize) -> Result<Option<Share>, Refusal> {
         let (job, sender) = (&self.graph.jobs[index], self.sender.clone());
         if self.running.len() >= means.limit {
             let is_spare = self.running.len() == means.limit && self.would_run_alone(means, index);
             let memory = is_spare.then(|| means.budget.costs.memory(job));
             let share = memory.and_then(|memory| means.budget.request_beyond_cores(memory));
-            return share.map_or(Admission::NoRoom, |share| Admission::Granted(Some(share)));
+            return share.map(Some).ok_or(Refusal::Full);
         }
         if !means.tokens.allow_another(self.running.len()) {
-            means.tokens.ask(move |token| _ = sender.send(Message::Token(token)));
-            return Admission::NoRoom;
+            return Err(Refusal::NoToken);
         }
         if job.caching == Caching::Probe {
-            return Admission::Granted(None);
+            return Ok(None);
         }
         let memory = if self.queue[&index].alone { ALONE } else { means.budget.costs.memory(job) };
         let share = means.budget.request(memory);
         if share.is_some() {
-            return Admission::Granted(share);
+            return Ok(share);
         }
         means.budget.listen(move || _ = sender.send(Message::ShareReleased));
-        Admission::NoBudget
+        Err(Refusal::NoBudget)
     }
 
     /// Five equal jobs on two cores take three rounds, or two and a half if the last three share them.

@@ -3,24 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::artifacts::{Artifacts, Delivery, unshare};
+use crate::artifacts::{Artifacts, unshare};
 use crate::cache::files::Survey;
 use crate::cache::miss::Miss;
-use crate::cache::store::Kind;
+use crate::cache::store::{Kind, Store};
 use crate::cache::{Cache, Candidate, Entry, Key};
 use crate::digest::Digest;
 use crate::execute::Execution;
 use crate::observe::Recorder;
-use crate::publish::{Contents, publish};
+use crate::publish::{Contents, is_sole_name, publish};
 use crate::sys::child::Stopper;
 use crate::work::{WorkFolder, is_work};
-use crate::{CacheResult, Error, Graph, Job, JobReport, Outcome, Report, Settings};
+use crate::{CacheResult, Error, Graph, Job, JobReport, Outcome, Placement, Report, Settings};
 
 pub struct Session {
     pub settings: Settings,
     pub cache: Option<Cache>,
     artifacts: Artifacts,
     work: OnceLock<WorkFolder>,
+    /// A hit may leave its outputs in the cache until they are needed.
+    promises: bool,
 }
 
 pub enum Lookup {
@@ -35,7 +37,15 @@ pub enum Lookup {
 impl Session {
     pub fn new(settings: Settings) -> Self {
         let cache = Cache::open(&settings);
-        Self { settings, cache, artifacts: Artifacts::default(), work: OnceLock::new() }
+        let (artifacts, work) = Default::default();
+        Self { settings, cache, artifacts, work, promises: true }
+    }
+
+    /// Forgets every work file. From now on a hit delivers its outputs at once, so none can be lost.
+    pub fn start_over(&mut self) {
+        (self.artifacts, self.work) = Default::default();
+        self.promises = false;
+        self.cache.iter().for_each(Cache::retract_hits);
     }
 
     fn work(&self) -> Result<&WorkFolder, Error> {
@@ -59,15 +69,9 @@ impl Session {
         }
     }
 
-    fn delivery<'a>(&'a self, cache: &'a Cache, stopper: &'a Stopper) -> Delivery<'a> {
-        Delivery { cache, settings: &self.settings, stopper }
-    }
-
     pub fn open(&self, path: &Path) -> Result<Option<Contents>, Error> {
         match (&self.cache, self.artifacts.get(path)) {
-            (Some(cache), Some(artifact)) if !artifact.is_on_disk() => {
-                self.delivery(cache, &Stopper::default()).open(&artifact)
-            }
+            (Some(cache), Some(artifact)) if !artifact.is_on_disk() => artifact.open(&cache.store),
             _ => {
                 let contents = self.locate(path).map_or(Ok(None), |path| Contents::open(&path));
                 contents.map_err(Error::io("read", path))
@@ -77,7 +81,7 @@ impl Session {
 
     fn key(&self, cache: &Cache, job: &Job) -> Result<Key, Miss> {
         let digest = |input: &PathBuf| match self.artifacts.get(input) {
-            Some(artifact) => Ok(artifact.blob().map(|blob| blob.digest)),
+            Some(artifact) => Ok(artifact.blob.map(|blob| blob.digest)),
             None => self.locate(input).map_or(Ok(None), |path| cache.digest(&path)),
         };
         cache.key(job, job.inputs.iter().map(digest).collect::<Result<_, _>>()?)
@@ -111,8 +115,14 @@ impl Session {
         survey: &mut Survey,
     ) -> Result<JobReport, Option<Miss>> {
         let cache = self.cache.as_ref().ok_or(None)?;
+        // Only the job's program knows whether it replaces a link or writes through it.
+        let is_linked =
+            |path: &PathBuf| !is_work(path) && !is_sole_name(&self.settings.cwd.join(path));
+        if job.outputs.iter().any(is_linked) {
+            return Err(Some(Miss::uncacheable("an output is a link or a device")));
+        }
         let work_has = |path: &Path| match self.artifacts.get(path) {
-            Some(artifact) => artifact.blob().is_some(),
+            Some(artifact) => artifact.blob.is_some(),
             None => self.locate(path).is_some_and(|path| path.exists()),
         };
         let found: Candidate = cache.find(job, name, survey, &work_has)?;
@@ -138,20 +148,22 @@ impl Session {
         Some(Report { jobs: entries.iter().map(Entry::report).collect() })
     }
 
-    /// Writes the outputs outside the work folder. The rest are only promised, if they could be
-    /// made again.
+    /// Writes the outputs outside the work folder. The rest are only promised, if losing one
+    /// would not repeat a job that is never cached.
     fn restore(&self, cache: &Cache, job: &Job, entry: &Entry) -> Option<()> {
-        let recipe = self.artifacts.recipe(job, entry.name, Some(entry.time));
+        let is_promised = self.promises && self.artifacts.lists_inputs_of(job);
         let mut files = Vec::new();
         for (path, blob) in &entry.outputs {
-            if recipe.is_none() || !is_work(path) {
+            if !is_promised || !is_work(path) {
                 files.push((cache.store.load(blob)?, Path::new(path)));
             }
         }
         let (inside, outside): (Vec<_>, _) = files.into_iter().partition(|(_, path)| is_work(path));
-        publish(outside, &self.settings.cwd).ok()?;
-        if let Some(recipe) = recipe {
-            self.artifacts.add(recipe, &entry.outputs, false);
+        let outside =
+            outside.into_iter().map(|(contents, path)| (contents, path, Placement::Overwrite));
+        publish(outside.collect(), &self.settings.cwd).ok()?;
+        if is_promised {
+            self.artifacts.add(job, &entry.outputs, false);
             return Some(());
         }
         let work = self.work().ok()?;
@@ -175,11 +187,7 @@ impl Session {
         let work = self.work()?;
         let execution = Execution { job, settings: &self.settings, work, stopper };
         let Some(cache) = &self.cache else { return execution.run(None) };
-        let delivery = self.delivery(cache, stopper);
-        let exposed = match self.place_inputs(job, &delivery, work) {
-            Err(_) if stopper.is_stopped() => return Ok(JobReport::new(Outcome::Skipped)),
-            exposed => exposed?,
-        };
+        let exposed = self.place_inputs(job, &cache.store, work)?;
         let Some(miss) = miss else {
             self.artifacts.forget(&exposed);
             return execution.run(None);
@@ -197,7 +205,7 @@ impl Session {
     fn place_inputs(
         &self,
         job: &Job,
-        delivery: &Delivery,
+        store: &Store,
         work: &WorkFolder,
     ) -> Result<Vec<PathBuf>, Error> {
         let mut exposed = job.outputs.clone();
@@ -205,12 +213,12 @@ impl Session {
             job.inputs.iter().filter_map(|path| self.artifacts.get(path)).collect();
         if job.barrier {
             needed = self.artifacts.all();
-            exposed.extend(needed.iter().map(|artifact| artifact.path().to_owned()));
+            exposed.extend(needed.iter().map(|artifact| artifact.path.clone()));
         }
         for artifact in needed {
-            delivery.place(&artifact, work)?;
-            if exposed.iter().any(|path| path == artifact.path()) {
-                unshare(&work.locate(artifact.path(), &self.settings.cwd))?;
+            artifact.place(store, work)?;
+            if exposed.iter().any(|path| *path == artifact.path) {
+                unshare(&work.locate(&artifact.path, &self.settings.cwd))?;
             }
         }
         Ok(exposed)
@@ -223,20 +231,24 @@ impl Session {
         execution: &Execution,
         exposed: &[PathBuf],
     ) -> Result<(JobReport, Option<Miss>), Error> {
-        let Execution { job, settings, work, stopper } = *execution;
+        let Execution { job, settings, work, .. } = *execution;
         let undeclared = std::cell::RefCell::new(Vec::new());
-        let fetch = |path: &Path| {
-            if let Some(artifact) = self.artifacts.get(path)
-                && self.delivery(cache, stopper).place(&artifact, work).is_ok()
-            {
-                undeclared.borrow_mut().push(path.to_owned());
-            }
+        let undelivered = std::cell::Cell::new(None);
+        let fetch = |path: &Path| match self
+            .artifacts
+            .get(path)
+            .map(|artifact| artifact.place(&cache.store, work))
+        {
+            Some(Ok(())) => undeclared.borrow_mut().push(path.to_owned()),
+            Some(Err(error)) => undelivered.set(Some(error)),
+            None => {}
         };
         let mut recorder = Recorder::new(job, settings, &cache.files, work, &fetch);
         // Taken again, now that the inputs are in place and any change to them will be noticed.
         let name = self.key(cache, job).map(|key| Digest::of(&key));
-        let recipe = name.as_ref().ok().and_then(|&name| self.artifacts.recipe(job, name, None));
+        let is_listed = self.artifacts.lists_inputs_of(job);
         let mut report = execution.run(Some(&mut recorder))?;
+        undelivered.take().map_or(Ok(()), Err)?;
         self.artifacts.forget(exposed);
         self.artifacts.forget(&undeclared.borrow());
         if !report.is_result_of(job) || report.is_accident() {
@@ -247,8 +259,8 @@ impl Session {
                 recorder.finish().and_then(|found| cache.insert(job, name, found, &report, work));
             kept.map_err(|why| Miss::uncacheable(&why))
         });
-        if let (Ok(kept), Some(recipe)) = (&kept, recipe) {
-            self.artifacts.add(recipe, &kept.entry.outputs, true);
+        if let (Ok(kept), true) = (&kept, is_listed) {
+            self.artifacts.add(job, &kept.entry.outputs, true);
         }
         let refusal = kept.map(|kept| report.kept = Some(kept.into())).err();
         Ok((report, refusal))

@@ -6,14 +6,13 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// The environment that children inherit.
+    /// The environment that children inherit. It also names make's jobserver.
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: PathBuf,
     /// Where the work folder is made.
     pub temp_dir: PathBuf,
     /// The most jobs that this process runs at once.
     pub jobs: Option<usize>,
-    pub jobserver: Option<jobserver::Client>,
     /// The memory that all of this user's jobs may take together, in bytes.
     pub memory: Option<u64>,
     /// Where processes meet to share the budget. It is used with the cache off too.

@@ -1,23 +1,27 @@
 //! The private work folder, and the name that stands for it.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use memchr::memmem;
 
+use crate::sys::owner::Owner;
 use crate::sys::signals::Hold;
 use crate::{Error, WORK};
 
-const PREFIX: &str = "warpcc-tmp-";
+const PREFIX: &str = "warpcc-run-";
+/// How long a folder is left alone if its process cannot be seen from here.
+const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-/// Removed on drop. Its lock tells later runs that it is not an orphan.
+/// Removed on drop. Its name tells later runs whose it is. A lock would not, since other nodes
+/// that share the parent folder may not see it.
 pub struct WorkFolder {
     folder: tempfile::TempDir,
-    _lock: File,
     _signals: Hold,
 }
 
@@ -38,23 +42,11 @@ impl WorkFolder {
     fn create_in(parent: &Path) -> io::Result<Self> {
         let signals = Hold::new();
         sweep(parent);
-        loop {
-            let folder = tempfile::Builder::new()
-                .prefix(PREFIX)
-                .rand_bytes(8)
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(parent)?;
-            // Until it is locked, another process may take it for an orphan.
-            let lock = match File::open(folder.path()) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                lock => lock?,
-            };
-            // Where locks do not work, nothing is swept either.
-            let _ = lock.lock();
-            if folder.path().exists() {
-                return Ok(Self { folder, _lock: lock, _signals: signals });
-            }
-        }
+        let folder = tempfile::Builder::new()
+            .prefix(&format!("{PREFIX}{}-", Owner::this_process().name()))
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
+        Ok(Self { folder, _signals: signals })
     }
 
     pub fn path(&self) -> &Path {
@@ -123,10 +115,15 @@ fn splice(text: &[u8], places: impl Iterator<Item = usize>, length: usize, new: 
 fn sweep(parent: &Path) {
     let user = rustix::process::geteuid().as_raw();
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())
-            && entry.metadata().is_ok_and(|folder| folder.is_dir() && folder.uid() == user)
-            && let Ok(lock) = File::open(entry.path())
-            && lock.try_lock().is_ok()
+        let name = entry.file_name();
+        let is_old = |folder: fs::Metadata| {
+            folder.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
+        };
+        if let Some(owner) = name.to_str().and_then(|name| Owner::parse(name.strip_prefix(PREFIX)?))
+            && let Ok(folder) = entry.metadata()
+            && folder.is_dir()
+            && folder.uid() == user
+            && owner.is_alive().map_or_else(|| is_old(folder), |is_alive| !is_alive)
         {
             let _ = fs::remove_dir_all(entry.path());
         }

@@ -4,7 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use warpcc_jobs::{Command, WORK};
+use warpcc_jobs::{Command, Placement, WORK};
 
 use super::files::{Names, is_work};
 use super::{Delivery, Plan, Role, Step};
@@ -51,6 +51,7 @@ pub fn stage(plan: &mut Plan) {
             plan.deliveries.retain(|earlier| earlier.destination != delivery.destination);
             plan.deliveries.push(delivery);
         }
+        step.job.placement = placement(step);
         hide_folders(step);
         rest = later;
     }
@@ -97,6 +98,22 @@ fn stage_output(step: &mut Step, names: &mut Names) -> Option<Delivery> {
     let artifact = names.fresh(&destination, "");
     step.set_output(&artifact);
     Some(Delivery { artifact, destination, kept: false })
+}
+
+/// Most tools open their output and write. clang renames a new file, `as` first removes a file
+/// that is not empty, and nvcc removes an archive.
+fn placement(step: &Step) -> Placement {
+    let Some(command) = step.as_command() else { return Placement::Overwrite };
+    let (program, args) = (file_name(&command.program), step.args());
+    match step.role {
+        _ if args.has("-cc1as") || args.has("-fno-temp-file") => Placement::Overwrite,
+        _ if step.is_clang_pass() || args.first().is_some_and(|first| first == "cr") => {
+            Placement::Replace
+        }
+        Role::Preprocess | Role::HostCompile if program.has("clang") => Placement::Replace,
+        Role::HostCompile if args.has("-c") && !args.has("-S") => Placement::ReplaceUnlessEmpty,
+        _ => Placement::Overwrite,
+    }
 }
 
 /// clang's passes all write one depfile, which leaves only the host's headers in it.

@@ -71,6 +71,7 @@ fn separate(plan: &mut Plan, bundle: usize, host: usize, names: &mut Names) {
     let without_fatbin = names.fresh(&object, ".host.o");
     plan.steps[host].set_output(&without_fatbin);
     let mut embed = late_fatbin::step(&without_fatbin, &fatbin, &object).beside(&plan.steps[host]);
+    embed.job.placement = plan.steps[host].job.placement;
     for step in [&mut empty, &mut embed] {
         step.shortcut = Some("host passes redone with their fatbin");
     }

@@ -1,9 +1,10 @@
 //! The cores and memory that all of a user's processes share.
 //!
 //! One file lists every job that runs and, for each process, the job that it waits to run. A line
-//! counts for as long as its process holds the line's lock. Waiting jobs are served in turn, and
-//! room is kept for them, so small jobs cannot starve a large one.
+//! counts for as long as its process holds the line's lock, or without locks, lives. Waiting jobs
+//! are served in turn, and room is kept for them, so small jobs cannot starve a large one.
 
+mod confines;
 mod costs;
 mod tokens;
 
@@ -16,12 +17,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use confines::Confines;
 pub use costs::Costs;
 pub use tokens::Tokens;
 
 use crate::Settings;
 use crate::sys::bell::Bell;
 use crate::sys::locks::{self, Seat, Turn};
+use crate::sys::owner::Owner;
 use crate::sys::procfs;
 
 /// Set for every child. A warpcc that a job starts lives on that job's share.
@@ -30,7 +33,8 @@ pub const NESTED: &str = "WARPCC_IN_JOB";
 /// The memory to ask for in order to run with nothing else.
 pub const ALONE: u64 = u64::MAX;
 
-const LINE: usize = 16;
+const LINE_WORDS: usize = 21;
+const LINE: usize = 8 * LINE_WORDS;
 /// How long to wait before looking into who is in the way.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -40,8 +44,12 @@ pub struct Share(usize);
 pub struct Budget {
     pub costs: Costs,
     cores: usize,
+    /// For all jobs, and for those of this process's control group.
     memory: u64,
+    group_memory: u64,
+    confines: Confines,
     file: File,
+    has_seats: bool,
     bell: Arc<Bell>,
     own: BTreeSet<usize>,
     waiting: Option<Waiting>,
@@ -60,6 +68,8 @@ struct Line {
     /// Zero for a job that runs.
     ticket: u64,
     memory: u64,
+    owner: Owner,
+    confines: Confines,
 }
 
 impl Budget {
@@ -71,12 +81,19 @@ impl Budget {
             Some(Ok(file)) => Ok(file),
             _ => locks::anonymous(),
         };
-        let file = open("shares-1")?;
+        let file = open("shares-2")?;
+        let machine = procfs::machine_memory();
+        let limit = procfs::group_memory().filter(|&(limit, _)| limit < machine);
+        let (limit, group) = limit.unwrap_or((machine, 0));
+        // The rest is for the system, the file cache and jobs that outgrow their estimate.
+        let usable = |memory: u64| settings.memory.unwrap_or(memory / 5 * 4);
         Ok(Self {
             costs: Costs::new(open("costs-1")?, &settings.cwd),
             cores,
-            // The rest is for the system, the file cache and jobs that outgrow their estimate.
-            memory: settings.memory.unwrap_or_else(|| procfs::memory() / 5 * 4),
+            memory: usable(machine),
+            group_memory: usable(limit),
+            confines: Confines::of_this_process(group),
+            has_seats: Seat::exists_in(&file),
             bell: Arc::new(Bell::new(&file)?),
             file,
             own: BTreeSet::new(),
@@ -113,7 +130,7 @@ impl Budget {
         lines.retain(|line| self.holder(line).is_some());
         let total = lines.iter().fold(memory, |total, line| total.saturating_add(line.memory));
         let is_alone = lines.iter().all(|line| line.ticket == 0 && self.own.contains(&line.index));
-        let index = (is_alone && total <= self.memory).then(|| self.take_seat(&lines))?;
+        let index = (is_alone && total <= self.group_memory).then(|| self.take_seat(&lines))?;
         self.write(index, 0, memory);
         self.own.insert(index);
         Some(Share(index))
@@ -128,18 +145,28 @@ impl Budget {
                 return true;
             }
         }
-        let (mut cores, mut total) = (0, memory);
+        let (mut load, mut total, mut in_group) = (0.0, memory, memory);
+        let (mut any_active, mut any_in_group) = (false, false);
         for (line, pid) in ahead.iter().filter_map(|line| Some((line, self.holder(line)?))) {
             if is_impatient && procfs::is_stopped(pid) {
                 waiting.suspended.push(pid);
             }
             // A suspended build keeps the memory that it has, but no core and no place in the queue.
             let is_active = !waiting.suspended.contains(&pid);
-            cores += usize::from(is_active);
+            let is_in_group = line.confines.group == self.confines.group;
+            if is_active {
+                load += self.confines.load_from(&line.confines);
+                (any_active, any_in_group) = (true, any_in_group || is_in_group);
+            }
             if is_active || line.ticket == 0 {
                 total = total.saturating_add(line.memory);
+                in_group = in_group.saturating_add(if is_in_group { line.memory } else { 0 });
             }
-            if cores > 0 && (cores >= self.cores || total > self.memory || total == ALONE) {
+            // Fractions that make a whole may add up to a little less.
+            if load + 1e-6 >= self.cores as f64
+                || (any_active && (total > self.memory || total == ALONE))
+                || (any_in_group && in_group > self.group_memory)
+            {
                 return false;
             }
         }
@@ -195,24 +222,29 @@ impl Budget {
         let mut free = (1..).filter(|&index| {
             !self.own.contains(&index) && lines.iter().all(|line| line.index != index)
         });
-        // Where locks do not work, each process sees only its own lines.
         free.find(|&index| Seat(index as u64).take(&self.file).unwrap_or(true)).unwrap_or_default()
     }
 
     /// The lines in use, some perhaps by dead processes. The bell stands in the place of line 0.
     fn lines(&self) -> Vec<Line> {
         let mut bytes =
-            vec![0; self.file.metadata().map_or(0, |file| file.len().min(1 << 20)) as usize];
+            vec![0; self.file.metadata().map_or(0, |file| file.len().min(1 << 23)) as usize];
         let _ = self.file.read_at(&mut bytes, 0);
-        let lines = bytes.chunks_exact(LINE).map(words).enumerate().skip(1);
-        let lines = lines.map(|(index, [ticket, memory])| Line { index, ticket, memory });
+        let lines = bytes.chunks_exact(LINE).map(words::<LINE_WORDS>).enumerate().skip(1);
+        let lines = lines.map(|(index, [ticket, memory, table, pid, group, cores @ ..])| {
+            let (owner, confines) = (Owner { table, pid: pid as i32 }, Confines { group, cores });
+            Line { index, ticket, memory, owner, confines }
+        });
         lines.filter(|line| line.memory > 0).collect()
     }
 
     /// `None` if the line's process has died, in which case the line is wiped.
     fn holder(&self, line: &Line) -> Option<i32> {
         let own = self.own.contains(&line.index).then(|| std::process::id() as i32);
-        let holder = own.or_else(|| Seat(line.index as u64).holder(&self.file));
+        let holder = own.or_else(|| match self.has_seats {
+            true => Seat(line.index as u64).holder(&self.file),
+            false => (line.owner.is_alive() == Some(true)).then_some(line.owner.pid),
+        });
         if holder.is_none() {
             self.write(line.index, 0, 0);
         }
@@ -220,8 +252,10 @@ impl Budget {
     }
 
     fn write(&self, index: usize, ticket: u64, memory: u64) {
-        let line = [ticket, memory].map(u64::to_le_bytes);
-        let _ = self.file.write_at(line.as_flattened(), (index * LINE) as u64);
+        let (owner, Confines { group, cores }) = (Owner::this_process(), self.confines);
+        let words = [ticket, memory, owner.table, owner.pid as u64, group].into_iter().chain(cores);
+        let line: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
+        let _ = self.file.write_at(&line, (index * LINE) as u64);
     }
 }
 

@@ -1,44 +1,82 @@
 //! make's jobserver. One job runs on the token that make spent to start this process.
 
-use std::io;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Write};
 
-use jobserver::{Acquired, Client, HelperThread};
+use crate::Settings;
+use crate::sys::jobserver;
 
 pub struct Tokens {
-    client: Option<Client>,
-    helper: Option<io::Result<HelperThread>>,
-    held: Vec<Acquired>,
-    asked: bool,
+    limit: Limit,
+    held: Vec<u8>,
+}
+
+enum Limit {
+    None,
+    /// make has a limit and no tokens to give, or none that can be reached.
+    OneJob,
+    Pipe(File),
 }
 
 impl Tokens {
-    pub fn new(client: Option<Client>) -> Self {
-        Self { client, helper: None, held: Vec::new(), asked: false }
+    pub fn new(settings: &Settings) -> Self {
+        let variables = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"].map(OsStr::new);
+        let flags = variables.iter().find_map(|&name| settings.env.get(name));
+        let limit = flags.map_or(Limit::None, |flags| Limit::of(&flags.to_string_lossy()));
+        Self { limit, held: Vec::new() }
     }
 
-    /// Whether one more job may join those that run.
-    pub fn allow_another(&self, running: usize) -> bool {
-        self.client.is_none() || running <= self.held.len()
+    pub fn are_limited(&self) -> bool {
+        !matches!(self.limit, Limit::None)
     }
 
-    /// Waits for a token in the background. The caller passes it on from `deliver` to [`Self::add`].
-    pub fn ask(&mut self, deliver: impl Fn(Acquired) + Send + 'static) {
-        let Some(client) = self.client.as_ref().filter(|_| !self.asked) else { return };
-        // A broken jobserver never delivers, which leaves the jobs to run one at a time.
-        let start = || client.clone().into_helper_thread(move |token| _ = token.map(&deliver));
-        if let Ok(helper) = self.helper.get_or_insert_with(start) {
-            helper.request_token();
+    /// Whether one more job may join those that run. Takes a token for it if one is free.
+    pub fn allow_another(&mut self, running: usize) -> bool {
+        let mut token = [0];
+        if let Limit::Pipe(pipe) = &mut self.limit
+            && running > self.held.len()
+            && pipe.read_exact(&mut token).is_ok()
+        {
+            self.held.extend(token);
         }
-        self.asked = true;
-    }
-
-    pub fn add(&mut self, token: Acquired) {
-        self.held.push(token);
-        self.asked = false;
+        !self.are_limited() || running <= self.held.len()
     }
 
     /// Returns the tokens that this many jobs do not need.
     pub fn keep_for(&mut self, jobs: usize) {
-        self.held.truncate(jobs.saturating_sub(1));
+        let spare = self.held.split_off(jobs.saturating_sub(1).min(self.held.len()));
+        if let Limit::Pipe(pipe) = &mut self.limit {
+            let _ = pipe.write_all(&spare);
+        }
+    }
+}
+
+impl Drop for Tokens {
+    fn drop(&mut self) {
+        self.keep_for(0);
+    }
+}
+
+impl Limit {
+    /// Plain `make` and `make -j` set none.
+    fn of(flags: &str) -> Self {
+        let words: Vec<_> = flags.split_whitespace().take_while(|&word| word != "--").collect();
+        let named = words.iter().filter_map(|word| {
+            word.strip_prefix("--jobserver-auth=").or(word.strip_prefix("--jobserver-fds="))
+        });
+        let named: Vec<_> = named.collect();
+        if named.is_empty() && !words.contains(&"-j1") {
+            return Self::None;
+        }
+        // make 4.4 adds a pair of negative numbers where it has closed the pipe.
+        let pipe = named.into_iter().rfind(|name| !name.starts_with('-')).and_then(|name| {
+            if let Some(path) = name.strip_prefix("fifo:") {
+                return jobserver::open(path);
+            }
+            let (read, write) = name.split_once(',')?;
+            jobserver::open_inherited([read.parse().ok()?, write.parse().ok()?])
+        });
+        pipe.map_or(Self::OneJob, Self::Pipe)
     }
 }

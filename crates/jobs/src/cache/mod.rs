@@ -158,13 +158,11 @@ impl Cache {
         }
     }
 
-    /// Takes back a hit whose output turned out to be lost.
-    pub fn retract(&self, job: &Job, saved: Duration) {
-        if let Some(stage) = self.stats.lock().unwrap().stages.get_mut(&job.stage) {
-            stage.hits = stage.hits.saturating_sub(1);
-            stage.time_saved = stage.time_saved.saturating_sub(saved);
+    /// Takes back this process's hits, which are about to be looked up again.
+    pub fn retract_hits(&self) {
+        for stage in self.stats.lock().unwrap().stages.values_mut() {
+            (stage.hits, stage.time_saved) = (0, Duration::ZERO);
         }
-        self.tally(job, Err(&Miss::plain(Miss::LOST)));
     }
 }
 

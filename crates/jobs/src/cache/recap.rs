@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::facts::Fact;
 use super::files::Survey;
+use super::store::Kind;
 use super::variables::Scope;
 use super::{Cache, Candidate, Entry};
 use crate::digest::{Digest, Encoded};
@@ -35,6 +36,10 @@ impl Cache {
     pub fn find_recap(&self, graph: &Graph, survey: &mut Survey) -> Option<Vec<Entry>> {
         let found = self.find(&stand_in(), self.recap_name(graph)?, survey, &|_| false);
         found.ok().map(|recap| recap.entry)
+    }
+
+    pub fn remove_recap(&self, graph: &Graph) {
+        self.recap_name(graph).inspect(|&name| self.store.remove(Kind::Manifest, name));
     }
 
     /// `None` unless every job succeeded and is in the cache.

@@ -7,6 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::lock_file::LockFile;
+
 /// Makes a folder for this user alone, and refuses one that someone else put there.
 pub fn private_folder(path: &Path) -> io::Result<()> {
     let folder = path.symlink_metadata().or_else(|_| {
@@ -33,24 +35,41 @@ pub fn anonymous() -> io::Result<File> {
 }
 
 /// A turn at a file that everyone holds only for a moment.
-pub struct Turn<'a>(&'a File);
+pub struct Turn<'a> {
+    file: &'a File,
+    _instead_of_flock: Option<LockFile>,
+}
 
 impl<'a> Turn<'a> {
+    const PATIENCE: Duration = Duration::from_secs(3);
+
     /// Goes ahead after a while regardless, because the holder may have been suspended.
     pub fn take(file: &'a File) -> Self {
         let start = Instant::now();
-        while matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-            && start.elapsed() < Duration::from_secs(3)
-        {
+        loop {
+            let taken = match file.try_lock() {
+                Ok(()) => Some(None),
+                Err(TryLockError::WouldBlock) => None,
+                Err(_) => Self::lock_beside(file).map_or(Some(None), |lock| lock.map(Some)),
+            };
+            if taken.is_some() || start.elapsed() >= Self::PATIENCE {
+                return Self { file, _instead_of_flock: taken.flatten() };
+            }
             std::thread::sleep(start.elapsed().min(Duration::from_millis(10)));
         }
-        Self(file)
+    }
+
+    fn lock_beside(file: &File) -> io::Result<Option<LockFile>> {
+        let path = std::fs::canonicalize(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        let mut path = path.into_os_string();
+        path.push(".turn");
+        LockFile::try_take(path.as_ref(), Self::PATIENCE)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        let _ = self.file.unlock();
     }
 }
 
@@ -61,6 +80,10 @@ pub struct Seat(pub u64);
 const PID_BITS: u32 = 23;
 
 impl Seat {
+    pub fn exists_in(file: &File) -> bool {
+        Self(0).control(file, libc::F_OFD_GETLK, libc::F_WRLCK).is_ok()
+    }
+
     /// False if another opening of the file has the seat.
     pub fn take(self, file: &File) -> io::Result<bool> {
         match self.control(file, libc::F_OFD_SETLK, libc::F_WRLCK) {

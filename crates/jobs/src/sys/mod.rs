@@ -3,10 +3,14 @@
 pub mod bell;
 mod calls;
 pub mod child;
+pub mod files;
 pub mod follow;
 pub mod heap;
 mod interrupt;
+pub mod jobserver;
+pub mod lock_file;
 pub mod locks;
+pub mod owner;
 pub mod procfs;
 mod seccomp;
 pub mod signals;

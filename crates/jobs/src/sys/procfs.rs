@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Opens the running program even after it has been replaced.
@@ -50,16 +51,18 @@ pub fn stamps_folders(path: &Path) -> bool {
         .is_ok_and(|found| EXT4_XFS_BTRFS_TMPFS.contains(&(found.f_type as u32)))
 }
 
-/// The machine's memory, or less where a control group says so.
-pub fn memory() -> u64 {
+pub fn machine_memory() -> u64 {
     let machine = rustix::system::sysinfo();
-    let machine = machine.totalram * u64::from(machine.mem_unit);
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    group_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |limit| limit.min(machine))
+    machine.totalram * u64::from(machine.mem_unit)
+}
+
+/// This process's control groups' limit, and a number that tells the group that sets it from others.
+pub fn group_memory() -> Option<(u64, u64)> {
+    group_limit(&fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"))
 }
 
 /// The tightest limit on a group or above it. A container sees its own group as the root.
-fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
+fn group_limit(groups: &str, mount: &Path) -> Option<(u64, u64)> {
     let mut files = Vec::new();
     for line in groups.lines() {
         let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
@@ -72,7 +75,8 @@ fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
             }
         }
     }
-    files.iter().filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+    let limit = |file: &Path| fs::read_to_string(file).ok()?.trim().parse().ok();
+    files.iter().filter_map(|file| Some((limit(file)?, file.metadata().ok()?.ino()))).min()
 }
 
 #[cfg(test)]
@@ -92,8 +96,9 @@ mod tests {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, limit).unwrap();
         }
-        assert_eq!(group_limit("0::/a/b\n", mount.path()), Some(700));
-        assert_eq!(group_limit("4:memory:/docker/1\n1:cpu:/\n", mount.path()), Some(500));
-        assert_eq!(group_limit("1:cpu:/\n", mount.path()), None);
+        let limit = |groups| group_limit(groups, mount.path()).map(|(limit, _)| limit);
+        assert_eq!(limit("0::/a/b\n"), Some(700));
+        assert_eq!(limit("4:memory:/docker/1\n1:cpu:/\n"), Some(500));
+        assert_eq!(limit("1:cpu:/\n"), None);
     }
 }

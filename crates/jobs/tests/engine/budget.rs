@@ -66,14 +66,14 @@ fn many_cores_do_not_use_up_the_descriptors() {
 
 #[test]
 fn links_do_not_lead_the_budget_to_other_files() {
-    for (link, target) in [("../budget", "project"), ("../budget/shares-1", "../project/shares-1")]
+    for (link, target) in [("../budget", "project"), ("../budget/shares-2", "../project/shares-2")]
     {
         let site = Site::new();
-        site.write("shares-1", "mine");
+        site.write("shares-2", "mine");
         std::fs::create_dir_all(site.path(link).parent().unwrap()).unwrap();
         site.link(link, target);
         site.build(&[uncached(":")]);
-        assert_eq!(site.read("shares-1"), "mine");
+        assert_eq!(site.read("shares-2"), "mine");
     }
 }
 

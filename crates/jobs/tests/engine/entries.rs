@@ -117,6 +117,25 @@ fn a_result_is_filed_under_the_input_that_it_really_had() {
 }
 
 #[test]
+fn nothing_made_from_a_lost_output_meets_its_successor() {
+    let copy = |to: &str| script(&format!("echo {to} $(cat %id) >%{to}"), &["id"], &[to]);
+    let random = script("od -An -N16 /dev/urandom >%id", &[], &["id"]);
+    let jobs = [random, copy("old"), copy("new")];
+    // The loss shows when a later job needs the file, or only when it is published.
+    for count in [3, 2] {
+        let site = Site::new();
+        site.build(&jobs[..1]);
+        let stored = site.cache_files("output").remove(0);
+        site.build(&jobs[..2]);
+        fs::remove_file(stored).unwrap();
+        let mut engine = site.engine();
+        run(&mut engine, &jobs[..count]);
+        engine.publish(&["old", "id"].map(|name| (work(name), name.into()))).unwrap();
+        assert_eq!(site.read("old"), format!("old{}", site.read("id")));
+    }
+}
+
+#[test]
 fn a_large_output_is_linked_checked_and_safe_from_its_users() {
     let site = Site::new();
     let big = script("head -c 17M /dev/zero >%big", &[], &["big"]);

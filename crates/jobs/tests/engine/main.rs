@@ -4,6 +4,7 @@ mod budget;
 mod dependencies;
 mod entries;
 mod executor;
+mod machines;
 mod processes;
 mod recaps;
 mod support;

@@ -16,13 +16,13 @@ fn child() {
     let Some(root) = env::var_os("SITE") else { return };
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let mut settings = settings(root.as_ref());
-    settings.env.extend(env::vars_os().filter(|(name, _)| name == "WARPCC_IN_JOB"));
+    settings
+        .env
+        .extend(env::vars_os().filter(|(name, _)| name == "WARPCC_IN_JOB" || name == "MAKEFLAGS"));
     settings.memory = number("MEMORY").or(settings.memory);
     settings.jobs = number("JOBS").map(|jobs| jobs as usize).or(settings.jobs);
     settings.trace = Some(Path::new(&root).join("trace"));
     settings.cache.as_mut().unwrap().max_size = number("SIZE").unwrap_or(1 << 30);
-    // SAFETY: the descriptors in MAKEFLAGS were inherited for this purpose.
-    settings.jobserver = unsafe { jobserver::Client::from_env() };
     let caching = if env::var_os("NEVER").is_some() { Caching::Never } else { Caching::Observed };
     let mut jobs: Vec<Job> = Vec::new();
     for text in env::var("SCRIPTS").unwrap().lines() {
@@ -37,7 +37,9 @@ fn child() {
             drop(engine);
             std::process::exit(128 + signal);
         }
-        report => assert!(report.unwrap().jobs.iter().all(|job| job.outcome == Outcome::Succeeded)),
+        report => {
+            report.unwrap().jobs.iter().for_each(|job| assert_eq!(job.outcome, Outcome::Succeeded));
+        }
     }
     engine.publish(&Vec::from_iter(env::var_os("RESULT").map(|to| (last, to.into())))).unwrap();
 }
@@ -51,7 +53,16 @@ fn state(site: &Site) -> char {
 
 #[test]
 fn a_signal_stops_every_descendant_and_leaves_no_file() {
-    for signal in [Signal::TERM, Signal::HUP, Signal::INT] {
+    for signal in [
+        Signal::TERM,
+        Signal::HUP,
+        Signal::INT,
+        Signal::QUIT,
+        Signal::USR1,
+        Signal::ALARM,
+        Signal::XCPU,
+        Signal::ABORT,
+    ] {
         let site = Site::new();
         let mut command = site.child_command(&["sh -c 'echo $$ >pid; exec sleep 600'; :"]);
         // SAFETY: only a system call. A test runner in the background ignores some of these signals.

@@ -7,17 +7,20 @@ use std::time::Duration;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
-use warpcc_jobs::signals;
+use warpcc_jobs::{LockFile, signals};
 
 use crate::toolkit::Notify;
 use crate::{Environment, Error, Result};
 
 pub(super) const POLL: Duration = Duration::from_millis(50);
+/// How long a holder on another node may be silent. It allows for clocks that differ.
+const LEASE: Duration = Duration::from_secs(300);
 
 /// The fields are dropped in order, so a signal takes effect only after the clean-up.
 pub(super) struct Change {
     scratch: TempDir,
     home: PathBuf,
+    holder: LockFile,
     _lock: File,
     _hold: signals::Hold,
 }
@@ -31,16 +34,15 @@ impl Change {
         let unwritable = |error| Error::io("write", &home, error).hint(hint);
         fs::create_dir_all(&home).map_err(unwritable)?;
         let lock = File::create(home.join("lock")).map_err(unwritable)?;
-        wait_for(&lock, &home, notify)?;
-
         let hold = signals::Hold::new();
+        let holder = wait_for(&lock, &home, notify)?;
         let staging = home.join("staging");
         // Whatever is here was left by a process that was killed outright.
         let _ = fs::remove_dir_all(&staging);
         let scratch = fs::create_dir_all(&staging)
             .and_then(|()| tempfile::tempdir_in(&staging))
             .map_err(unwritable)?;
-        Ok(Self { scratch, home, _lock: lock, _hold: hold })
+        Ok(Self { scratch, home, holder, _lock: lock, _hold: hold })
     }
 
     pub fn home(&self) -> &Path {
@@ -52,8 +54,17 @@ impl Change {
         self.scratch.path()
     }
 
+    /// Tells other nodes that the change is still under way.
+    pub fn renew(&self) {
+        self.holder.renew();
+    }
+
     pub fn publish(&self, staged: &Path, path: &Path) -> Result<()> {
         signals::check()?;
+        if !self.holder.is_held() {
+            let cause = "another warpcc took the store over while this one was suspended";
+            return Err(Error::io("write", path, cause).hint("run the command again"));
+        }
         // Swapping keeps every path valid for the compiles that are running.
         if renameat_with(CWD, staged, CWD, path, RenameFlags::EXCHANGE).is_ok() {
             return Ok(());
@@ -73,14 +84,18 @@ impl Change {
     }
 }
 
-fn wait_for(lock: &File, home: &Path, notify: Notify) -> Result<()> {
+/// `flock` may be refused, or hold on this node only. A lock file works everywhere, but cannot tell a
+/// suspended holder from a dead one. So both are taken.
+fn wait_for(lock: &File, home: &Path, notify: Notify) -> Result<LockFile> {
     let mut is_announced = false;
     loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::Error(error)) => return Err(Error::io("lock", home, error)),
-            Err(TryLockError::WouldBlock) => signals::check()?,
+        if !matches!(lock.try_lock(), Err(TryLockError::WouldBlock))
+            && let Some(holder) = LockFile::try_take(&home.join("holder"), LEASE)
+                .map_err(|error| Error::io("lock", home, error))?
+        {
+            return Ok(holder);
         }
+        signals::check()?;
         if !std::mem::replace(&mut is_announced, true) {
             notify("waiting for another warpcc to finish installing");
         }

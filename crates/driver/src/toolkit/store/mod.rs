@@ -6,6 +6,7 @@
 //! store-v1/toolkits/13.0.2/   the wheels as pip unpacks them, and `libraries`, one name a line
 //! store-v1/ptxas/12.2.140/    `ptxas` and its wheel's `.dist-info`, which holds the licence
 //! store-v1/lock               held while anything changes
+//! store-v1/holder             exists while anything changes, for nodes that do not see that lock
 //! store-v1/staging/           work in progress; whoever takes the lock empties it
 //! ```
 

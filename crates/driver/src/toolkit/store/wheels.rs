@@ -33,7 +33,7 @@ pub(super) fn fetch(
         ("PYTHONSAFEPATH", "1"),
         ("PYTHONUNBUFFERED", "1"),
     ]);
-    match run(command, notify)? {
+    match run(command, change, notify)? {
         None => Ok(target),
         Some(report) => {
             let wanted = args.last().unwrap_or(&"");
@@ -65,7 +65,7 @@ fn installer(environment: &Environment) -> Result<(&'static str, Command)> {
 }
 
 /// Passes progress on. If the installer fails, returns the end of what it said.
-fn run(mut command: Command, notify: Notify) -> Result<Option<String>> {
+fn run(mut command: Command, change: &Change, notify: Notify) -> Result<Option<String>> {
     let program = PathBuf::from(command.get_program());
     let failed = |error| Error::io("run", &program, error);
     let (reader, writer) = io::pipe().map_err(failed)?;
@@ -82,6 +82,7 @@ fn run(mut command: Command, notify: Notify) -> Result<Option<String>> {
     });
     let mut said = Vec::new();
     while signals::check().is_ok() {
+        change.renew();
         match lines.recv_timeout(POLL) {
             Ok(line) => {
                 let line = String::from_utf8_lossy(&line).trim().to_owned();
