@@ -130,7 +130,7 @@ fn a_response_file_that_includes_itself_is_refused() {
     sandbox.write("a.rsp", "@a.rsp");
     sandbox.fails("warpcc clang++-22 -c k.cu @a.rsp").stderr_has("a.rsp includes itself");
     sandbox.fails("warpcc clang++-22 -c k.cu @/dev/zero").stderr_has("limit");
-    sandbox.write("wide.rsp", b"\xff\xfe-\0c\0");
+    sandbox.write("wide.rsp", b"\xff\xfe-\0c");
     sandbox.fails("warpcc clang++-22 k.cu @wide.rsp").stderr_has("UTF-16");
 }
 

@@ -4,6 +4,8 @@
 mod clang;
 #[path = "separate_compilation/controls.rs"]
 mod controls;
+#[path = "separate_compilation/inputs.rs"]
+mod inputs;
 #[path = "separate_compilation/llvm_format.rs"]
 mod llvm_format;
 #[path = "separate_compilation/nvcc.rs"]

@@ -1,5 +1,7 @@
 //! A compile from start to end: parse, plan, run.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use warpcc_jobs::follow::Launch;
 use warpcc_jobs::{Command, Engine, Settings};
 
@@ -34,39 +36,33 @@ pub fn compile(
         return Ok(Ending::Exec(program));
     }
     let mut request = flags::parse(invocation.dialect, &invocation.args, environment)?;
-    request.controls.load_rules(environment)?;
-    other_caches::adapt(&mut request, environment)?;
     settings.trace =
         request.trace.as_ref().map(|file| environment.cwd.join(file)).or(settings.trace);
     let session = &mut Session { environment, console, engine: Engine::new(settings) };
     let tools = Tools::find(invocation, &request, session)?;
+    if request.needs_help {
+        let help = session.ask(nvidia::nvcc(&tools, &["--help".into()]))?.printed.stdout;
+        request = flags::parse_with_help(&invocation.args, &help, environment)?;
+    }
+    request.controls.load_rules(environment)?;
+    other_caches::adapt(&mut request, environment)?;
     if is_script(&tools.compiler)
         && !environment.is_nested()
         && let Some(ending) = script::run(&tools.compiler, invocation, &request, environment)?
     {
         return Ok(ending);
     }
-    let link = link::prepare(&mut request, &tools, environment)?;
+    let mut link = link::prepare(&mut request, &tools, environment)?;
+    if let Some(status) = link.try_bare(&mut request, &tools, session)? {
+        return Ok(Ending::Status(status));
+    }
     if goes_straight_to_compiler(&request, &link) || environment.is_nested() {
         return straight_to_compiler(&request, &tools, environment);
     }
-
-    let planned = match request.dialect {
-        Dialect::Nvcc => nvidia::plan(&request, &tools, session)?,
-        Dialect::Clang => clang::plan(&request, &tools, session)?,
+    let mut plan = match make_plan(&request, &link, &tools, session)? {
+        Continue(plan) => plan,
+        Break(ending) => return Ok(ending),
     };
-    let mut plan = match planned {
-        Planned::Plan(plan) => plan,
-        Planned::Bare => return straight_to_compiler(&request, &tools, environment),
-        Planned::Refused(answer) => {
-            console.stdout(&answer.printed.stdout)?;
-            console.diagnostics(&answer.printed.stderr, !request.no_colour);
-            failure::refusal_hint(&answer.printed.stderr).inspect(|hint| console.hint(hint));
-            return Ok(Ending::Status(answer.status));
-        }
-    };
-    controls::apply(&mut plan, &request, &tools, session)?;
-    link.complete(&mut plan, &request, &tools, session)?;
     if request.verbose || request.show == Some(Show::Commands) {
         console.diagnostics(&plan.banner, false);
     }
@@ -75,11 +71,19 @@ pub fn compile(
         return show_plan(plan, show, &request, session);
     }
 
-    staging::stage(&mut plan);
-    if let Some(witness) = Witness::of(environment) {
-        witness.watch(&mut plan, environment)?;
+    link.start(&mut plan);
+    let (mut plan, mut report) = shortcuts::run(plan, &request, session)?;
+    while link.revise((&plan, &mut report), &mut request, &tools, environment)? {
+        let next = make_plan(&request, &link, &tools, session);
+        if matches!(&next, Ok(Continue(next)) if link.is_done(next)) {
+            break;
+        }
+        link::discard(&plan, environment);
+        (plan, report) = match next? {
+            Continue(next) => link.run_rest(next, (plan, report), &request, session)?,
+            Break(ending) => return Ok(ending),
+        };
     }
-    let (plan, report) = shortcuts::run(plan, &request, session)?;
     link::losses::refuse(&plan, &report, &request, environment)?;
     let status = execution::finish(&plan, &report, &request, &tools, session)?;
     if let Some(line) = cargo_link_search(&request, &tools, environment)? {
@@ -90,6 +94,39 @@ pub fn compile(
         return Ok(Ending::Exec(command(&environment.cwd.join(program), &request.run_args)));
     }
     Ok(Ending::Status(status))
+}
+
+/// A plan that is ready to run, unless it is only to be shown.
+fn make_plan(
+    request: &Request,
+    link: &link::Linking,
+    tools: &Tools,
+    session: &mut Session,
+) -> Result<ControlFlow<Ending, Plan>> {
+    let Session { environment, console, .. } = *session;
+    let planned = match request.dialect {
+        Dialect::Nvcc => nvidia::plan(request, tools, session)?,
+        Dialect::Clang => clang::plan(request, tools, session)?,
+    };
+    let mut plan = match planned {
+        Planned::Plan(plan) => plan,
+        Planned::Bare => return straight_to_compiler(request, tools, environment).map(Break),
+        Planned::Refused(answer) => {
+            console.stdout(&answer.printed.stdout)?;
+            console.diagnostics(&answer.printed.stderr, !request.no_colour);
+            failure::refusal_hint(&answer.printed.stderr).inspect(|hint| console.hint(hint));
+            return Ok(Break(Ending::Status(answer.status)));
+        }
+    };
+    controls::apply(&mut plan, request, tools, session)?;
+    link.complete(&mut plan, request, tools, session)?;
+    if request.show.is_none() {
+        staging::stage(&mut plan);
+        if let Some(witness) = Witness::of(environment) {
+            witness.watch(&mut plan, environment)?;
+        }
+    }
+    Ok(Continue(plan))
 }
 
 /// Rust's cc crate looks for the runtime relative to the nvcc on `PATH`, which misses it for most
@@ -109,7 +146,7 @@ fn cargo_link_search(
     Ok(libraries.map(|path| format!("cargo:rustc-link-search=native={path}\n")))
 }
 
-fn goes_straight_to_compiler(request: &Request, link: &link::Prepared) -> bool {
+fn goes_straight_to_compiler(request: &Request, link: &link::Linking) -> bool {
     let has_work = request.compiles_device_code() || link.needs_plan();
     request.needs_compiler.is_some() || !request.has_inputs() || !has_work
 }

@@ -22,6 +22,8 @@ pub struct Request {
     pub direct_args: Vec<OsString>,
     /// The flag or input, if any, that only the compiler itself can act on.
     pub needs_compiler: Option<OsString>,
+    /// A flag that warpcc does not know may have the next word for its value.
+    pub needs_help: bool,
     pub inputs: Vec<Input>,
     pub output: Option<PathBuf>,
     pub output_dir: Option<PathBuf>,

@@ -7,6 +7,11 @@ use warpcc_jobs::{Action, Caching, Command, Engine, Failure, Graph, Job, Outcome
 
 use crate::{Environment, Error, Result};
 
+/// How GNU's and LLVM's tools are given a response file.
+pub const AT_FILE: &[&str] = &["@"];
+/// How NVIDIA's are.
+pub const OPTIONS_FILE: &[&str] = &["-optf", ""];
+
 /// How the driver reaches the user. The binary does the printing.
 pub trait Console {
     fn stdout(&self, bytes: &[u8]) -> Result<()>;

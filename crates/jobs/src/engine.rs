@@ -100,6 +100,12 @@ impl Engine {
         bytes.transpose().map_err(Error::io("read", artifact))
     }
 
+    /// As [`Self::read`], for text that may name the work folder.
+    pub fn read_scrubbed(&mut self, artifact: &Path) -> Result<Option<Vec<u8>>, Error> {
+        let Some(text) = self.read(artifact)? else { return Ok(None) };
+        Ok(Some(self.session.work()?.scrub(&text)))
+    }
+
     /// Puts outputs where the user wants them, as `(artifact, destination)`: each one whole, and none
     /// until all are ready. Artifacts that were not written are passed over.
     pub fn publish(&mut self, files: &[(PathBuf, PathBuf)]) -> Result<(), Error> {

@@ -6,7 +6,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{self, Stdio};
 use std::time::Instant;
-use std::{fs, panic};
+use std::{fs, io, panic};
+
+use tempfile::TempPath;
 
 use crate::budget::NESTED;
 use crate::observe::Recorder;
@@ -15,6 +17,9 @@ use crate::work::{WorkFolder, is_work};
 use crate::{
     Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Settings, truncation,
 };
+
+/// Linux takes 128 KB of arguments under any stack limit, and drivers add to theirs.
+const LONGEST_LINE: usize = 100_000;
 
 pub struct Execution<'a> {
     pub job: &'a Job,
@@ -113,8 +118,18 @@ impl Execution<'_> {
         }
     }
 
-    fn run_command(&self, command: &Command, recorder: Option<&mut Recorder>) -> JobReport {
+    fn run_command(&self, command: &Command, mut recorder: Option<&mut Recorder>) -> JobReport {
+        let mut args: Vec<OsString> =
+            command.args.iter().map(|arg| self.work.expand(arg)).collect();
+        let response_file = match self.fold(command, &mut args) {
+            Ok(file) => file,
+            Err(error) => return JobReport::failed(Error::io("write in", self.work.path())(error)),
+        };
+        if let Some((recorder, file)) = recorder.as_mut().zip(response_file.as_ref()) {
+            recorder.allow(&Path::new(crate::WORK).join(file.file_name().unwrap_or_default()));
+        }
         let mut process = self.process(command);
+        process.args(args);
         if let Some(input) = &command.stdin {
             match fs::File::open(self.work.locate(input, &self.settings.cwd)) {
                 Ok(file) => process.stdin(file),
@@ -144,11 +159,33 @@ impl Execution<'_> {
         }
     }
 
+    /// Moves a long line's arguments into a file, which lasts as long as the result.
+    fn fold(&self, command: &Command, args: &mut Vec<OsString>) -> io::Result<Option<TempPath>> {
+        let is_long = || args.iter().map(|arg| arg.len() + 9).sum::<usize>() > LONGEST_LINE;
+        let Some([lead @ .., last]) = command.response_file.filter(|_| is_long()) else {
+            return Ok(None);
+        };
+        let mut text = Vec::new();
+        for arg in args.drain(..) {
+            text.push(b'"');
+            for &byte in arg.as_bytes() {
+                text.extend(
+                    matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]),
+                );
+            }
+            text.extend(b"\"\n");
+        }
+        let file = tempfile::Builder::new().prefix("args").tempfile_in(self.work.path())?;
+        fs::write(&file, text)?;
+        args.extend(lead.iter().map(OsString::from));
+        args.push([last.as_ref(), file.path().as_os_str()].join(OsStr::new("")));
+        Ok(Some(file.into_temp_path()))
+    }
+
     fn process(&self, command: &Command) -> process::Command {
         let Self { work, settings, .. } = self;
         let mut process = process::Command::new(work.expand(command.program.as_os_str()));
         process
-            .args(command.args.iter().map(|arg| work.expand(arg)))
             .env_clear()
             .envs(&settings.env)
             .env("TMPDIR", work.path())

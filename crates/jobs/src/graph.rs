@@ -65,6 +65,9 @@ pub struct Command {
     pub cwd: Option<PathBuf>,
     /// One of the job's inputs, to be its standard input.
     pub stdin: Option<PathBuf>,
+    /// The words with which the program takes its arguments from a file, if they are too long for
+    /// a command line. The file's path is appended to the last word.
+    pub response_file: Option<&'static [&'static str]>,
 }
 
 /// A step done in this process. It reads only the job's inputs and writes only its outputs.

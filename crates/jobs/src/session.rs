@@ -48,7 +48,7 @@ impl Session {
         self.cache.iter().for_each(Cache::retract_hits);
     }
 
-    fn work(&self) -> Result<&WorkFolder, Error> {
+    pub fn work(&self) -> Result<&WorkFolder, Error> {
         if let Some(work) = self.work.get() {
             return Ok(work);
         }

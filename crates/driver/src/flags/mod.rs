@@ -1,6 +1,7 @@
 //! From a command line to a [`Request`]. Nothing after this sees how a flag was spelled.
 
 mod clang;
+mod learned;
 mod nvcc;
 mod own;
 mod response;
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 use warpcc_fatbin::{Arch, PtxVersion};
 
 pub use own::{OWN_FLAGS, OwnFlag};
-use table::{Flag, Own, Row, Token, tokenize};
+use table::{Flag, Own, Row, Shape, Token, tokenize};
 
 use crate::controls::{Form, ImageFlag, PtxasChoice};
 use crate::request::{ArchFlag, Dialect, Input, Request, Show};
@@ -24,12 +25,35 @@ use crate::{Environment, Error, Result};
 /// nvcc adds these to its command line. warpcc does so itself, and hides them from nvcc.
 pub const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
+/// Past this many bytes, nvcc's options files stay folded too.
+const LONG_LINE: usize = 100_000;
+
 pub fn parse(dialect: Dialect, args: &[OsString], environment: &Environment) -> Result<Request> {
+    parse_knowing(dialect, args, "", environment)
+}
+
+/// Reads an nvcc line again, with what that nvcc's `--help` says of its flags.
+pub fn parse_with_help(
+    args: &[OsString],
+    help: &[u8],
+    environment: &Environment,
+) -> Result<Request> {
+    parse_knowing(Dialect::Nvcc, args, &learned::with_values(help), environment)
+}
+
+fn parse_knowing(
+    dialect: Dialect,
+    args: &[OsString],
+    with_values: &str,
+    environment: &Environment,
+) -> Result<Request> {
     let dialect_rows = match dialect {
         Dialect::Nvcc => nvcc::ROWS,
         Dialect::Clang => clang::ROWS,
     };
     let rows: Vec<Row> = own::rows().chain(dialect_rows.iter().copied()).collect();
+    // Last, since the first of two equal spellings wins.
+    let rows = [rows.as_slice(), &[(with_values, Shape::Value, Flag::Other)]].concat();
     let given = with_environment_flags(dialect, args, environment)?;
     let mut expanded = Vec::new();
     let mut expander = response::Expander::new(dialect, &rows, &environment.cwd);
@@ -38,6 +62,7 @@ pub fn parse(dialect: Dialect, args: &[OsString], environment: &Environment) -> 
 
     let mut request = Request { dialect, links: true, ..Request::default() };
     request.controls.rules_file = environment.var("WARPCC_RULES").map(PathBuf::from);
+    request.needs_help = dialect == Dialect::Nvcc && tokens.windows(2).any(is_ambiguous);
     request.inputs = inputs(dialect, &tokens);
     for token in &tokens {
         lower(&mut request, token)?;
@@ -55,13 +80,20 @@ pub fn parse(dialect: Dialect, args: &[OsString], environment: &Environment) -> 
         |token: &&Token| is_own(dialect, token) && !(takes_controls && is_clangs_control(token));
     request.controls.has_own_flag = tokens.iter().filter(is_dropped).any(is_control);
     let dropped = |tokens: &[Token]| tokens.iter().filter(is_dropped).count();
-    let folded = dialect == Dialect::Clang
+    let is_long = || expanded.iter().map(|arg| arg.len()).sum::<usize>() > LONG_LINE;
+    let folded = (dialect == Dialect::Clang || is_long())
         && !expander.drained_pipe
         && dropped(&unexpanded) == dropped(&tokens);
     let direct = if folded { &unexpanded } else { &tokens };
     let direct = direct.iter().filter(|token| !is_dropped(token));
     request.direct_args = direct.flat_map(|token| compiler_words(dialect, token)).collect();
     Ok(request)
+}
+
+/// Whether it matters if the second token is the value of the first.
+fn is_ambiguous(pair: &[Token]) -> bool {
+    let is_inert = matches!(pair[1].flag, Flag::Unknown | Flag::Other) && pair[1].words.len() == 1;
+    pair[0].flag == Flag::Unknown && !pair[0].words[0].has("=") && !is_inert
 }
 
 /// A command line's flags that only warpcc knows, and the rest of it.

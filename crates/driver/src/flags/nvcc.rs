@@ -1,4 +1,4 @@
-//! The nvcc flags that warpcc acts on or must know the shape of.
+//! The nvcc flags that warpcc acts on. The nvcc in use says which others take a value.
 
 use super::table::Flag::*;
 use super::table::Row;
@@ -37,22 +37,13 @@ pub const ROWS: &[Row] = &[
     ("-h --help -V --version -clean --clean-targets -code-ls --list-gpu-code -arch-ls --list-gpu-arch
       -aug-hls --augment-host-linker-script -fdevice-syntax-only --fdevice-syntax-only", Switch, NeedsCompiler),
     ("-time --time -fdevice-time-trace --fdevice-time-trace -hls --host-linker-script", Value, NeedsCompiler),
-    ("-MF --dependency-output -include --pre-include -l --library -D --define-macro -U --undefine-macro
-      -I --include-path -isystem --system-include -L --library-path -ccbin --compiler-bindir
-      -arbin --archiver-binary -cudart --cudart -cudadevrt --cudadevrt -ldir --libdevice-directory
-      -target-dir --target-directory -opt-info --optimization-info -O --optimize -Ofc --Ofast-compile
-      -dopt --dopt -ftemplate-backtrace-limit --ftemplate-backtrace-limit -ftemplate-depth --ftemplate-depth
-      -std --std -m --machine -Xcompiler --compiler-options -Xlinker --linker-options
-      -Xarchive --archive-options -Xptxas --ptxas-options -Xnvlink --nvlink-options
-      -Xcudafe --cudafe-options -Xcicc --cicc-options -Xfatbin --fatbin-options
-      -static-global-template-stub --static-global-template-stub
-      -device-entity-has-hidden-visibility --device-entity-has-hidden-visibility
-      -split-compile --split-compile -split-compile-extended --split-compile-extended
-      -idp --input-drive-prefix -ddp --dependency-drive-prefix -dp --drive-prefix
-      -rdc --relocatable-device-code -e --entries -maxrregcount --maxrregcount -ftz --ftz
-      -prec-div --prec-div -prec-sqrt --prec-sqrt -fmad --fmad -default-stream --default-stream
-      -Werror --Werror -qpp-config --qpp-config -diag-error --diag-error -diag-suppress --diag-suppress
-      -diag-warn --diag-warn -brief-diag --brief-diagnostics -jtd --jump-table-density
-      -device-stack-protector --device-stack-protector -compress-mode --compress-mode
-      -sanitize --sanitize", Value, Other),
+    // These pass on words that may look like any other flag, or are missing from `nvcc --help`.
+    ("-Xcompiler --compiler-options -Xlinker --linker-options -Xptxas --ptxas-options
+      -Xnvlink --nvlink-options -Xcudafe --cudafe-options -Xcicc --cicc-options -Xfatbin --fatbin-options
+      -MF --dependency-output -qpp-config --qpp-config -sanitize --sanitize", Value, Other),
+    // The help has all the rest. These are here only so that most commands need not ask for it.
+    ("-D -U -I -L", Attached, Other),
+    ("-isystem -include -ccbin -std", Value, Other),
+    ("-O0 -O1 -O2 -O3 -g -G -w -lineinfo -forward-unknown-to-host-compiler -use_fast_math --use_fast_math
+      -extended-lambda --extended-lambda --expt-extended-lambda --expt-relaxed-constexpr", Switch, Other),
 ];

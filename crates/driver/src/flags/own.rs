@@ -36,7 +36,7 @@ pub const OWN_FLAGS: &[OwnFlag] = &[
     flag("--trace", "FILE", Own::Trace, "Add this compile's jobs to a Chrome trace"),
 ];
 
-pub(super) fn rows() -> impl Iterator<Item = Row> {
+pub(super) fn rows() -> impl Iterator<Item = Row<'static>> {
     OWN_FLAGS.iter().map(|flag| {
         let shape = if flag.value.is_empty() { Shape::Switch } else { Shape::Value };
         (flag.name, shape, Flag::Own(flag.meaning))

@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 64;
 
 pub struct Expander<'a> {
     dialect: Dialect,
-    rows: &'a [Row],
+    rows: &'a [Row<'a>],
     cwd: &'a Path,
     open: Vec<PathBuf>,
     bytes_read: u64,
@@ -26,7 +26,7 @@ pub struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(dialect: Dialect, rows: &'a [Row], cwd: &'a Path) -> Self {
+    pub fn new(dialect: Dialect, rows: &'a [Row<'a>], cwd: &'a Path) -> Self {
         Self {
             dialect,
             rows,
@@ -81,6 +81,9 @@ impl<'a> Expander<'a> {
                 MAX_BYTES >> 20
             )));
         }
+        if let Some(decoded) = from_utf16(&text).filter(|_| self.dialect == Dialect::Clang) {
+            text = decoded.ok_or_else(|| refuse("is not valid UTF-16"))?.into_bytes();
+        }
         if contains(&text, "\0") {
             return Err(refuse("holds NUL bytes").hint("if it is UTF-16, save it as UTF-8"));
         }
@@ -94,6 +97,18 @@ impl<'a> Expander<'a> {
         self.open.pop();
         Ok(())
     }
+}
+
+/// None without a byte-order mark.
+fn from_utf16(text: &[u8]) -> Option<Option<String>> {
+    let unit = match text {
+        [0xFF, 0xFE, ..] => u16::from_le_bytes,
+        [0xFE, 0xFF, ..] => u16::from_be_bytes,
+        _ => return None,
+    };
+    let units: Option<Vec<u16>> =
+        text.chunks(2).map(|pair| pair.try_into().ok().map(unit)).collect();
+    Some(units.and_then(|units| String::from_utf16(&units).ok()))
 }
 
 #[derive(Default)]

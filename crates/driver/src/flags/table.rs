@@ -25,6 +25,8 @@ pub enum Flag {
     Input,
     /// Passed on; the table only gives its shape.
     Other,
+    /// Passed on, and taken for a switch.
+    Unknown,
     /// Asks for something that warpcc does anyway.
     Ignored,
     /// Only the compiler itself can act on it.
@@ -87,7 +89,7 @@ pub enum Own {
 }
 
 /// Spellings, separated by spaces, that share a shape and a meaning.
-pub type Row = (&'static str, Shape, Flag);
+pub type Row<'a> = (&'a str, Shape, Flag);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
@@ -110,7 +112,7 @@ pub fn tokenize<'a>(args: &'a [OsString], rows: &[Row]) -> Vec<Token<'a>> {
     while let Some(first) = rest.first() {
         let is_flag = (first.begins("-") && first != "-") || first.begins("@");
         let plain = Token {
-            flag: if is_flag { Flag::Other } else { Flag::Input },
+            flag: if is_flag { Flag::Unknown } else { Flag::Input },
             value: first,
             words: &rest[..1],
         };

@@ -12,8 +12,8 @@ use super::{Planned, shell};
 use crate::environment::is_program;
 use crate::plan::files::{self, Names};
 use crate::plan::{Delivery, Plan, Role, Step};
-use crate::request::Request;
-use crate::session::{Answer, Session, command};
+use crate::request::{Request, Show};
+use crate::session::{AT_FILE, Answer, Session, command};
 use crate::steps::fatbinary;
 use crate::tools::Tools;
 use crate::words::{Word, Words, contains, file_name, fingerprint, join, replace, word};
@@ -34,11 +34,17 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
     loop {
         let all = targets.args().chain(["-###".into()]).chain(args.iter().cloned());
         let env = vec![("TMPDIR".into(), WORK.into())];
-        let answer = session.ask(Command { env, ..command(&tools.compiler, all) })?;
+        let response_file = Some(AT_FILE);
+        let answer =
+            session.ask(Command { env, response_file, ..command(&tools.compiler, all) })?;
         let mut plan = lift(&answer.printed.stderr, request);
         if answer.status != 0 || contains(&plan.warnings, ": error: ") {
             if targets.adapt_to(&plan.warnings)? {
                 continue;
+            }
+            // clang lists its steps even so.
+            if request.show == Some(Show::Commands) && !request.needs_plan() {
+                return Ok(Planned::Bare);
             }
             return refusal(answer, plan, tools);
         }
@@ -151,7 +157,7 @@ fn lift(text: &[u8], request: &Request) -> Plan {
     plan
 }
 
-fn step(tool: Command) -> Step {
+fn step(mut tool: Command) -> Step {
     let args = &tool.args;
     let is_pass = args.first().is_some_and(|first| first.begins("-cc1"));
     let for_gpu = args.value("-triple").is_some_and(|triple| triple.begins("nvptx"));
@@ -172,6 +178,7 @@ fn step(tool: Command) -> Step {
         _ => None,
     };
     let arch = arch.and_then(OsStr::to_str).and_then(Arch::parse);
+    tool.response_file = (is_pass || role == Role::Link).then_some(AT_FILE);
     let mut step = Step::command(role, tool);
     step.job.stage = stage.into();
     step.set_arch(arch);

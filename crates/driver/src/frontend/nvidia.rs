@@ -16,14 +16,16 @@ use crate::plan::files::{self, Names, is_work};
 use crate::plan::print::quote_if_needed;
 use crate::plan::{Delivery, Plan, Role, Step};
 use crate::request::{Request, Show};
-use crate::session::{Session, command};
+use crate::session::{AT_FILE, OPTIONS_FILE, Session, command};
 use crate::steps::depfile;
 use crate::toolkit::Layout;
 use crate::tools::Tools;
-use crate::words::{Word, Words, contains, file_name, fingerprint, join, replace, word};
+use crate::words::{Word, Words, contains, file_name, fingerprint, join, lines, replace, word};
 use crate::{Environment, Result};
 
 const MARK: &[u8] = b"#$ ";
+/// How nvcc lists an nvlink whose arguments it has put into a file.
+const FOLDED_LINK: &str = "#$ nvlink -optf \"";
 const DEPENDENCY_STEP: &[u8] = b"-- Filter Dependencies --";
 
 /// The first release whose front end takes `--frandom-seed`.
@@ -34,7 +36,7 @@ type Variables = Vec<(OsString, OsString)>;
 
 pub fn nvcc(tools: &Tools, args: &[OsString]) -> Command {
     let env = NVCC_FLAG_VARIABLES.map(|name| (name.into(), OsString::new())).into();
-    Command { env, ..command(&tools.compiler, args) }
+    Command { env, response_file: Some(OPTIONS_FILE), ..command(&tools.compiler, args) }
 }
 
 pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<Planned> {
@@ -43,12 +45,23 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
     question.args.insert(0, "--dryrun".into());
     question.env.push(("TMPDIR".into(), WORK.into()));
     // Under --keep, nvcc would give two sources of one name the same intermediates.
-    let stems: BTreeSet<_> = request.inputs.iter().map(|input| input.path.file_stem()).collect();
-    if request.keep.is_some() && stems.len() == request.inputs.len() {
-        question.args.splice(..0, ["--keep".into(), "--keep-dir".into(), WORK.into()]);
+    let is_linkable =
+        |path: &&PathBuf| path.extension().is_some_and(|it| it == "o" || it == "a" || it == "so");
+    let sources = request.inputs.iter().map(|input| &input.path).filter(|it| !is_linkable(it));
+    let stems: BTreeSet<_> = sources.clone().map(|path| path.file_stem()).collect();
+    let mut keeping = (stems.len() == sources.count()).then(|| question.clone());
+    if let Some(keeping) = &mut keeping {
+        keeping.args.splice(..0, ["--keep".into(), "--keep-dir".into(), WORK.into()]);
     }
+    let question = keeping.clone().filter(|_| request.keep.is_some()).unwrap_or(question);
     let native = request.archs.iter().any(|arch| arch.name == "native");
     let mut answer = if native { session.ask_afresh(question)? } else { session.ask(question)? };
+    if contains(&answer.printed.stderr, FOLDED_LINK) {
+        // Only --keep leaves the file there to be read.
+        let Some(keeping) = keeping else { return Ok(Planned::Bare) };
+        answer = session.ask_afresh(keeping)?;
+        answer.printed.stderr = unfold_links(&answer.printed.stderr, session)?;
+    }
 
     let sources = request.inputs.iter().map(|input| &input.path);
     let literals = Literals::of(
@@ -95,6 +108,21 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
         return Ok(Planned::Bare);
     }
     Ok(Planned::Plan(plan))
+}
+
+fn unfold_links(text: &[u8], session: &mut Session) -> Result<Vec<u8>> {
+    let mut unfolded = Vec::new();
+    for line in lines(text) {
+        let file =
+            line.strip_prefix(FOLDED_LINK.as_bytes()).and_then(|it| it.strip_suffix(b"\"\n"));
+        match file.map(|file| session.engine.read_scrubbed(word(file).as_ref())).transpose()? {
+            Some(Some(args)) => {
+                unfolded.extend([MARK, b"nvlink ", args.trim_ascii(), b"\n"].concat())
+            }
+            _ => unfolded.extend(line),
+        }
+    }
+    Ok(unfolded)
 }
 
 /// A dry run's text, sorted by kind.
@@ -230,6 +258,9 @@ fn lift(
     }
     if role == Role::DeviceLink {
         keep_last(&mut tool.args, "-nvvmpath=");
+        tool.response_file = Some(OPTIONS_FILE);
+    } else if role == Role::Link {
+        tool.response_file = Some(AT_FILE);
     }
     let arch = ["-arch", "--arch", "--gpu-name"].iter().find_map(|flag| tool.args.value(flag));
     let arch = arch.and_then(OsStr::to_str).and_then(Arch::parse);

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use warpcc_fatbin::{Arch, Kind, Suffix};
 
-use super::members::Members;
-use super::survey::{Image, Module};
+use super::survey::{Image, Module, Survey};
 use crate::request::Request;
 use crate::{Error, Result};
 
@@ -44,6 +43,10 @@ impl Module {
         self.images.iter().any(|image| image.kind == kind && image.serves(arch))
     }
 
+    pub fn serves(&self, arch: Arch) -> bool {
+        self.images.iter().any(|image| image.serves(arch))
+    }
+
     /// As `nvcc -dlto` compiles it, for link-time optimization.
     pub fn is_only_ir(&self, arch: Arch) -> bool {
         self.has(Kind::Nvvm, arch) && !self.has(Kind::Cubin, arch)
@@ -76,26 +79,21 @@ pub fn named(request: &Request) -> BTreeSet<Arch> {
 
 /// The archs that the modules were built for. A library may serve many more than the program's own
 /// objects, so the members that the program uses count only where there are none.
-pub fn of_modules(modules: &[Module], members: &Members) -> BTreeSet<Arch> {
-    let has_objects = modules.iter().any(|module| !module.in_archive);
+pub fn of_modules(survey: &Survey) -> BTreeSet<Arch> {
+    let modules = survey.modules.iter().filter(|module| survey.takes(&module.name));
+    let has_objects = modules.clone().any(|module| !module.in_archive);
     let built_for = |module: &Module| {
         let has_cubin = module.images.iter().any(|image| image.kind == Kind::Cubin);
         let images = module.images.iter().filter(|image| image.kind == Kind::Cubin || !has_cubin);
         images.map(|image| image.arch).collect::<Vec<_>>()
     };
-    let counts =
-        |module: &&Module| members.decides_archs(&module.name, module.in_archive, has_objects);
-    modules.iter().filter(counts).flat_map(built_for).collect()
+    modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for).collect()
 }
 
 /// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.
-pub fn check(modules: &[Module], members: &Members, arch: Arch) -> Result<()> {
-    let lacks = |module: &&Module| !module.images.iter().any(|image| image.serves(arch));
-    match modules
-        .iter()
-        .filter(lacks)
-        .find(|module| members.is_taken(&module.name, module.in_archive))
-    {
+pub fn check(survey: &Survey, arch: Arch) -> Result<()> {
+    let lacks = |module: &&Module| !module.serves(arch);
+    match survey.modules.iter().filter(lacks).find(|it| survey.requires(&it.name, it.in_archive)) {
         Some(module) => Err(lacking(&module.name, &module.holdings(), arch)),
         None => Ok(()),
     }

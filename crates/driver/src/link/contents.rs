@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use memmap2::Mmap;
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 use warpcc_fatbin::{Archive, DeviceCode, Format, OffloadImage, OffloadKind};
 
 use super::bitcode;
@@ -25,6 +25,10 @@ pub struct Contents<'a> {
     pub linked: Vec<String>,
     /// NVPTX images in LLVM's format, with the names of their archs.
     pub offload: Vec<(OffloadKind, String)>,
+    /// It has images in that format, for whatever GPU.
+    pub packs_images: bool,
+    /// The ids of the modules that this shared library holds the device link of.
+    pub serves: Vec<String>,
     /// nvlink would see only a part of `relocatable`, or none of it.
     pub hidden_from_nvlink: bool,
 }
@@ -34,6 +38,10 @@ pub fn map(path: &Path) -> Option<Mmap> {
     let file = path.is_file().then(|| File::open(path).ok())??;
     // SAFETY: as for the linker itself, inputs must not be rewritten during the link.
     unsafe { Mmap::map(&file) }.ok()
+}
+
+pub fn is_thin(archive: &Path) -> bool {
+    map(archive).is_some_and(|bytes| bytes.starts_with(&object::archive::THIN_MAGIC))
 }
 
 /// Visits a file, or each member of an archive with its name.
@@ -62,7 +70,7 @@ impl<'a> Contents<'a> {
         match Format::of(bytes) {
             Format::Object => DeviceCode::scan(bytes).map(Self::of_object).unwrap_or_default(),
             Format::Bitcode => Self::of_bitcode(bytes),
-            Format::Linked => Self { registers: lacks_runtime(bytes), ..Self::default() },
+            Format::Linked => Self::of_library(bytes).unwrap_or_default(),
             _ => Self::default(),
         }
     }
@@ -81,7 +89,22 @@ impl<'a> Contents<'a> {
             merged,
             linked: owned(&code.linked_module_ids),
             offload: nvptx_images(&code.offload),
+            packs_images: !code.offload.is_empty(),
+            serves: Vec::new(),
         }
+    }
+
+    fn of_library(bytes: &[u8]) -> Option<Self> {
+        const REGISTRATION: &str = "__cudaRegisterLinkedBinary";
+        let file = object::File::parse(bytes).ok()?;
+        let names = file.section_by_name(".dynstr")?.data().ok()?;
+        // It leaves it to the program to bring the runtime.
+        let registers =
+            contains(names, "__cudaRegisterFatBinary\0") && !contains(names, "libcudart.so");
+        let symbols = contains(names, REGISTRATION).then(|| file.dynamic_symbols());
+        let defined = symbols.into_iter().flatten().filter(|symbol| !symbol.is_undefined());
+        let ids = defined.filter_map(|symbol| symbol.name().ok()?.strip_prefix(REGISTRATION));
+        Some(Self { registers, serves: ids.map(String::from).collect(), ..Self::default() })
     }
 
     fn of_bitcode(bytes: &[u8]) -> Self {
@@ -94,6 +117,7 @@ impl<'a> Contents<'a> {
             (contents.registers, contents.hidden_from_nvlink) = (true, true);
         }
         if contains(bytes, "llvm.embedded.object") {
+            contents.packs_images = true;
             for binary in bitcode::offload_binaries(bytes) {
                 let images = DeviceCode::scan(&binary).map(|code| nvptx_images(&code.offload));
                 contents.offload.extend(images.unwrap_or_default());
@@ -112,13 +136,4 @@ fn is_compilers_id(id: &str) -> bool {
 fn nvptx_images(images: &[OffloadImage]) -> Vec<(OffloadKind, String)> {
     let images = images.iter().filter(|image| image.is_nvptx());
     images.map(|image| (image.offload_kind, image.arch_name.to_owned())).collect()
-}
-
-/// Whether a shared library leaves it to the program to bring the CUDA runtime.
-fn lacks_runtime(library: &[u8]) -> bool {
-    let file = object::File::parse(library).ok();
-    let names = file.as_ref().and_then(|file| file.section_by_name(".dynstr")?.data().ok());
-    names.is_some_and(|names| {
-        contains(names, "__cudaRegisterFatBinary\0") && !contains(names, "libcudart.so")
-    })
 }

@@ -51,7 +51,7 @@ pub fn runtime_args(
     tools: &Tools,
     environment: &Environment,
 ) -> Result<Vec<OsString>> {
-    let names_runtime = line.items.iter().any(|item| match &item.name {
+    let names_runtime = line.items.iter().any(|item| match item {
         Name::File(path) => file_name(path).begins("libcudart"),
         Name::Library { name, .. } => name.has("cudart"),
     });
@@ -70,7 +70,7 @@ pub fn runtime_args(
 }
 
 /// Lets the linker find the toolkit's libraries, and the loader those that only warpcc led it to.
-pub fn complete(plan: &mut Plan, link: &Link) -> Result<()> {
+pub fn complete(plan: &mut Plan, given: &Line, link: &Link) -> Result<()> {
     let is_nvcc = link.request.dialect == Dialect::Nvcc;
     let is_ours = !is_nvcc
         || link.tools.toolkit.as_ref().is_some_and(|toolkit| toolkit.layout == Layout::Wheel);
@@ -87,7 +87,8 @@ pub fn complete(plan: &mut Plan, link: &Link) -> Result<()> {
     for (name, static_only) in line.libraries() {
         let Some(found) = find_library(name, static_only, &line.folders) else { continue };
         // Distributions keep OpenMP's offload library beside clang, where the loader does not look.
-        if found.parent() == toolkit.as_deref() || name == "omptarget" {
+        let is_users = find_library(name, static_only, &given.folders).is_some();
+        if (found.parent() == toolkit.as_deref() && !is_users) || name == "omptarget" {
             run_path.extend(unknown_to_loader(&found).filter(|folder| !run_path.contains(folder)));
         }
     }

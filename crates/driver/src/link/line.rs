@@ -1,22 +1,13 @@
-//! The files and libraries that a link line names.
+//! The files and libraries that a link line names outright.
+//!
+//! These are what the device linkers look at, and a first guess at what the host linker takes.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::Environment;
 use crate::request::{Dialect, Request};
-use crate::words::{Word, join, word};
-
-/// Linker flags whose value may be an existing file that is not an input.
-#[rustfmt::skip]
-const TAKE_A_VALUE: &[&str] = &[
-    "-o", "-T", "-R", "-h", "-soname", "--soname", "-rpath", "--rpath", "-rpath-link", "-plugin",
-    "--just-symbols", "-dynamic-linker", "--dynamic-linker", "--exclude-libs", "-Map", "--out-implib",
-];
-
-/// Linker flags whose value is a symbol that archives are searched for.
-const ASK_FOR_A_SYMBOL: [&str; 6] =
-    ["-u", "-e", "--undefined", "--entry", "--require-defined", "--export-dynamic-symbol"];
+use crate::words::{Word, word};
 
 /// Compiler flags whose value is meant for some other tool than the linker.
 const FOR_OTHER_TOOLS: &[&str] = &["-Xclang", "-Xcuda-", "-Xoffload-", "-Xptxas", "-Xarch_"];
@@ -26,23 +17,12 @@ const MAX_NESTING: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Line {
-    pub items: Vec<Item>,
+    pub items: Vec<Name>,
     /// From `-L`.
     pub folders: Vec<PathBuf>,
     /// Searched when no other folder has a library.
     pub last_folder: Option<PathBuf>,
-    /// Symbols that `-u`, `-e` and their kin ask for.
-    pub wanted: Vec<OsString>,
     static_only: bool,
-    whole_archive: bool,
-    /// Those two, as each `--push-state` found them.
-    pushed: Vec<(bool, bool)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub name: Name,
-    pub whole_archive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,10 +51,6 @@ impl Line {
             } else if let Some((flag, list)) = search_flag(arg, &mut args) {
                 let values = if is_nvcc { split_commas(list) } else { vec![list.to_owned()] };
                 words.extend(values.into_iter().flat_map(|value| [flag.into(), value]));
-            } else if arg == "-u" || arg == "-e" {
-                words.extend([arg].into_iter().chain(args.next()).cloned());
-            } else if arg.begins("-u") {
-                words.push(arg.clone());
             } else if arg == "-static" || arg == "-static-pie" {
                 words.insert(0, "-static".into());
             } else if let Some(input) = inputs.next_if(|input| input.path.as_os_str() == arg) {
@@ -95,44 +71,39 @@ impl Line {
         while let Some(arg) = words.next() {
             match search_flag(arg, &mut words) {
                 Some(("-L", folder)) => self.folders.push(cwd.join(folder)),
-                Some((_, name)) => {
-                    self.push(Name::Library { name: name.into(), static_only: self.static_only })
-                }
+                Some((_, name)) => self
+                    .items
+                    .push(Name::Library { name: name.into(), static_only: self.static_only }),
                 None => match arg.to_str().unwrap_or_default() {
                     "-static" | "-Bstatic" | "-dn" => self.static_only = true,
                     "-Bdynamic" | "-dy" => self.static_only = false,
-                    "--whole-archive" | "-whole-archive" => self.whole_archive = true,
-                    "--no-whole-archive" | "-no-whole-archive" => self.whole_archive = false,
-                    "--push-state" => self.pushed.push((self.static_only, self.whole_archive)),
-                    "--pop-state" => {
-                        (self.static_only, self.whole_archive) =
-                            self.pushed.pop().unwrap_or_default()
-                    }
-                    "--wrap" => self.wanted.extend(words.next().map(|name| join("__wrap_", name))),
-                    flag if ASK_FOR_A_SYMBOL.contains(&flag) => {
-                        self.wanted.extend(words.next().cloned())
-                    }
-                    flag if TAKE_A_VALUE.contains(&flag) => drop(words.next()),
-                    _ if arg.begins("-") => self.wanted.extend(joined_symbol(arg)),
+                    _ if arg.begins("-") => {}
                     _ => match arg.after("@").filter(|_| depth < MAX_NESTING) {
                         Some(file) => self.read(&response_file(&cwd.join(file)), cwd, depth + 1),
-                        None => self.push(Name::File(arg.into())),
+                        None => self.items.push(Name::File(arg.into())),
                     },
                 },
             }
         }
     }
 
-    fn push(&mut self, name: Name) {
-        self.items.push(Item { name, whole_archive: self.whole_archive });
-    }
-
     /// The names after `-l`, each with whether only an archive will do.
     pub fn libraries(&self) -> impl Iterator<Item = (&OsStr, bool)> {
-        self.items.iter().filter_map(|item| match &item.name {
+        self.items.iter().filter_map(|item| match item {
             Name::Library { name, static_only } => Some((name.as_os_str(), *static_only)),
             Name::File(_) => None,
         })
+    }
+
+    /// The files that the names stand for, where they can be found.
+    pub fn files(&self, folders: &[PathBuf], heeds_static: bool) -> Vec<(PathBuf, &Name)> {
+        let find = |item: &Name| match item {
+            Name::File(path) => Some(path.clone()),
+            Name::Library { name, static_only } => {
+                find_library(name, *static_only && heeds_static, folders)
+            }
+        };
+        self.items.iter().filter_map(|item| Some((find(item)?, item))).collect()
     }
 
     /// `-L`, and then where linkers look by themselves.
@@ -178,13 +149,6 @@ fn search_flag<'a>(
         spellings.iter().find_map(|(flag, name)| Some((*flag, arg.after(name)?)))?;
     let value = if value.is_empty() { rest.next()? } else { value.after("=").unwrap_or(value) };
     Some((flag, value))
-}
-
-/// The symbol that a flag such as `-uNAME` or `--undefined=NAME` asks for.
-fn joined_symbol(arg: &OsStr) -> Option<OsString> {
-    let named = ASK_FOR_A_SYMBOL.iter().find_map(|flag| arg.after(flag)?.after("="));
-    let wrapped = || arg.after("--wrap=").map(|name| join("__wrap_", name));
-    named.or(arg.after("-u")).map(OsString::from).or_else(wrapped)
 }
 
 fn split_commas(list: &OsStr) -> Vec<OsString> {

@@ -35,10 +35,7 @@ pub fn refuse(
     let Some((arch, object)) = losses.find(|(_, file)| !is_covered(*file)) else {
         return Ok(());
     };
-    let programs = plan.with_role(Role::Link).filter_map(|step| step.output());
-    for program in programs.map(|file| environment.cwd.join(file)).filter(|file| file.is_file()) {
-        let _ = std::fs::remove_file(program);
-    }
+    super::discard(plan, environment);
     Err(archs::lacking(&object.display().to_string(), "nvlink left it out", arch))
 }
 

@@ -1,7 +1,8 @@
 //! Separate compilation: the format of relocatable objects, and the device link that a link needs.
 //!
-//! [`prepare`] looks at the link's inputs and adds to the request what the compiler must be told.
-//! [`Prepared::complete`] then adds to the compiler's plan what the compiler cannot do.
+//! Only the host linker knows what goes into a link, so the first plan ends in a trial link that
+//! traces its inputs. [`Linking::revise`] reads the trace, and the command is planned again. Most
+//! links then turn out to be the trial, and are done.
 
 mod archs;
 mod bitcode;
@@ -12,19 +13,20 @@ mod images;
 mod libraries;
 mod line;
 pub mod losses;
-mod members;
 mod nvcc;
 mod nvlink;
 mod offload;
 mod openmp;
 pub mod ptxas_shim;
+mod rounds;
 mod survey;
+mod trace;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use line::Line;
-use members::Members;
+pub use rounds::discard;
 use survey::Survey;
 
 use crate::plan::files::is_work;
@@ -40,8 +42,25 @@ use crate::{Environment, Result};
 const HOST_FLAGS: [&str; 6] =
     ["-m32", "-mabi=", "--sysroot=", "-mcmodel=", "-fcf-protection", "-mbranch-protection="];
 
-/// What is known of a command's link before it is planned. Nothing, if it has none to care for.
-pub struct Prepared(Option<Survey>);
+/// What is known of a command's link.
+#[derive(Default)]
+pub struct Linking {
+    /// None if the command has no link to care for.
+    survey: Option<Survey>,
+    /// The request before the link added to it.
+    given: Request,
+    /// The link has more to it than the compiler's own.
+    needs_plan: bool,
+    /// The linker is still to be asked.
+    is_trial: bool,
+    /// The trial's steps, before tracing and shortcuts.
+    trial: Vec<Step>,
+    /// The trial went as the link would have gone untraced.
+    can_stand: bool,
+    /// The trial made a shared library, which may leave its device link to another.
+    may_defer: bool,
+    defers: bool,
+}
 
 struct Link<'a> {
     request: &'a Request,
@@ -49,14 +68,10 @@ struct Link<'a> {
     environment: &'a Environment,
 }
 
-pub fn prepare(
-    request: &mut Request,
-    tools: &Tools,
-    environment: &Environment,
-) -> Result<Prepared> {
+pub fn prepare(request: &mut Request, tools: &Tools, environment: &Environment) -> Result<Linking> {
     // The warpcc further up has seen to all this.
     if environment.is_nested() {
-        return Ok(Prepared(None));
+        return Ok(Linking::default());
     }
     let is_clang = request.dialect == Dialect::Clang;
     if is_clang && request.compiles_device_code() {
@@ -65,15 +80,28 @@ pub fn prepare(
     // clang's partial link leaves device code as it is, for the final one.
     let is_partial = is_clang && request.args.has("-r");
     if !request.links || !request.has_inputs() || request.bare_nvptx || is_partial {
-        return Ok(Prepared(None));
+        return Ok(Linking::default());
     }
-    let line = Line::of_request(request, &environment.cwd);
+    let mut line = Line::of_request(request, &environment.cwd);
     if is_clang {
-        return prepare_clang_link(request, line, tools, environment).map(Prepared);
+        // Some of the toolkit's archives, such as cuFFT's, hold relocatable code.
+        line.last_folder = libraries::needed_folder(&line, tools, environment)?;
     }
-    let survey = Survey::of(line, environment);
-    nvcc::take_archs_from_inputs(request, &survey, &environment.cwd);
-    Ok(Prepared(Some(survey)))
+    // A pipe can be read only once.
+    let is_stream = |path: &Path| path.starts_with("/dev") || (path.exists() && !path.is_file());
+    let can_ask = request.needs_compiler.is_none()
+        && (is_clang || nvcc::links_host(request))
+        && !request.inputs.iter().any(|input| is_stream(&environment.cwd.join(&input.path)));
+    let mut survey = Survey::of(line, environment);
+    let is_trial = can_ask && request.show.is_none();
+    survey.is_only_shown = can_ask && !is_trial;
+    if is_trial {
+        survey.assume_members_unused();
+    }
+    let given = request.clone();
+    let mut linking = Linking { survey: Some(survey), given, is_trial, ..Linking::default() };
+    linking.amend(request, tools, environment)?;
+    Ok(linking)
 }
 
 fn compile_args(request: &Request, tools: &Tools, environment: &Environment) -> Vec<OsString> {
@@ -84,66 +112,58 @@ fn compile_args(request: &Request, tools: &Tools, environment: &Environment) -> 
         // NVIDIA's format, so that nvlink, CMake and nvcc's objects work with clang's.
         args.push("--no-offload-new-driver".into());
     }
+    args
+}
+
+/// clang may have no use for them, which is not the user's concern.
+fn add_args(request: &mut Request, mut args: Vec<OsString>) {
     if !args.is_empty() {
         args.insert(0, "--start-no-unused-arguments".into());
         args.push("--end-no-unused-arguments".into());
     }
-    args
-}
-
-/// None if the bare link will do.
-fn prepare_clang_link(
-    request: &mut Request,
-    mut line: Line,
-    tools: &Tools,
-    environment: &Environment,
-) -> Result<Option<Survey>> {
-    // Some of the toolkit's archives, such as cuFFT's, hold relocatable code.
-    line.last_folder = libraries::needed_folder(&line, tools, environment)?;
-    let mut survey = Survey::of(line, environment);
-    let wants_are_known = !request.has_cuda_source();
-    drop_unused_formats(&mut survey, wants_are_known, &environment.cwd);
-    let members = Members::new(&survey, wants_are_known, &environment.cwd);
-    let needs_runtime = survey.needs_runtime || request.has_cuda_source();
-    let mut args = offload::link_args(request, &survey, &members, tools, environment);
-    if needs_runtime {
-        args.extend(libraries::runtime_args(&survey.line, request, tools, environment)?);
-    }
-    add_args(request, args);
-    let is_ours = needs_runtime
-        || !survey.offloaded.is_empty()
-        || request.compiles_device_code()
-        || survey.line.last_folder.is_some();
-    Ok(is_ours.then_some(survey))
-}
-
-/// Device code cannot call from one format into another, so a format that only unused archive
-/// members have needs no device link.
-fn drop_unused_formats(survey: &mut Survey, wants_are_known: bool, cwd: &Path) {
-    let members = Members::new(survey, wants_are_known, cwd);
-    let has_modules = survey.modules.iter().any(|it| members.is_taken(&it.name, it.in_archive));
-    let mut kinds = offload::KINDS.to_vec();
-    kinds.retain(|kind| {
-        let mut objects = survey.offloaded.iter().filter(|object| object.kind == *kind);
-        objects.any(|object| members.is_taken(&object.name, object.in_archive))
-    });
-    survey.modules.retain(|_| has_modules);
-    survey.offloaded.retain(|object| kinds.contains(&object.kind));
-}
-
-fn add_args(request: &mut Request, args: Vec<OsString>) {
     request.args.extend_from_slice(&args);
     request.direct_args.extend(args);
 }
 
-impl Prepared {
+impl Linking {
     /// Whether the link has to go through a plan even if nothing is compiled for a GPU.
     pub fn needs_plan(&self) -> bool {
-        self.0.is_some()
+        self.needs_plan
     }
 
+    /// Tells the compiler what it must know of the link, as far as that is known.
+    fn amend(
+        &mut self,
+        request: &mut Request,
+        tools: &Tools,
+        environment: &Environment,
+    ) -> Result<()> {
+        let Some(survey) = &self.survey else { return Ok(()) };
+        request.clone_from(&self.given);
+        if request.dialect == Dialect::Nvcc {
+            nvcc::take_archs_from_inputs(request, survey);
+            self.needs_plan = true;
+            return Ok(());
+        }
+        offload::take_archs_from_inputs(request, survey);
+        let mut args = Vec::new();
+        if !self.is_trial {
+            args.extend(offload::link_args(request, survey, tools, environment));
+        }
+        if survey.needs_runtime() || request.has_cuda_source() {
+            args.extend(libraries::runtime_args(&survey.line, request, tools, environment)?);
+        }
+        self.needs_plan = !args.is_empty()
+            || survey.needs_device_link()
+            || request.compiles_device_code()
+            || survey.line.last_folder.is_some();
+        add_args(request, args);
+        Ok(())
+    }
+
+    /// Adds to the compiler's plan what the compiler cannot do.
     pub fn complete(
-        self,
+        &self,
         plan: &mut Plan,
         request: &Request,
         tools: &Tools,
@@ -159,24 +179,33 @@ impl Prepared {
         if request.bare_nvptx {
             return offload::complete_bare(plan, &link, session);
         }
-        let Some(mut survey) = self.0 else { return Ok(()) };
+        let Some(mut survey) = self.survey.clone() else { return Ok(()) };
         survey.add_planned(plan);
         // `--ld-path` may name a linker by any name.
         let last = plan.steps.last_mut().filter(|_| request.args.has_prefix("--ld-path="));
         if let Some(linker) = last.filter(|step| step.role == Role::Unknown) {
-            linker.role = Role::Link;
+            (linker.role, linker.source) = (Role::Link, None);
         }
-        let links_host = plan.with_role(Role::Link).next().is_some();
-        let members =
-            Members::new(&survey, links_host && !request.has_cuda_source(), &link.environment.cwd);
+        let has_linker = plan.with_role(Role::Link).next().is_some();
         if request.dialect == Dialect::Nvcc {
-            nvcc::complete(plan, &survey, &members, &link)?;
+            nvcc::complete(plan, &survey, &link)?;
+            if self.is_trial && nvcc::depends_on_members(plan, &survey, request) {
+                nvcc::leave_out_device_link(plan);
+            }
+        } else if self.is_trial && has_linker {
+            plan.steps.iter_mut().for_each(trace::unwrap);
         } else {
-            nvlink::insert(plan, &survey, &members, &link)?;
-            offload::complete(plan, &survey, &members, &link, session)?;
+            if !self.defers {
+                nvlink::insert(plan, &survey, &link)?;
+            }
+            offload::complete(plan, &survey, &link, session)?;
         }
-        libraries::complete(plan, &link)
+        libraries::complete(plan, &survey.line, &link)
     }
+}
+
+fn is_shared(request: &Request) -> bool {
+    request.args.has("-shared") || request.args.has("--shared")
 }
 
 /// What clang needs to compile an object of ours that suits the link.

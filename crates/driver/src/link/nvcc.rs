@@ -6,7 +6,6 @@ use std::path::Path;
 use warpcc_fatbin::OffloadKind;
 
 use super::line::Name;
-use super::members::Members;
 use super::survey::Survey;
 use super::{Link, archs, carriers, images};
 use crate::plan::files::{Names, is_work};
@@ -17,20 +16,23 @@ use crate::{Error, Result};
 
 const WITHOUT_HOST_LINK: [&str; 4] = ["-dlink", "--device-link", "-r", "--relocatable-link"];
 
+pub fn links_host(request: &Request) -> bool {
+    !WITHOUT_HOST_LINK.iter().any(|flag| request.args.has(flag))
+}
+
 /// With no arch on the line, nvcc would link for its default arch and drop the code of all others.
-pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey, cwd: &Path) {
+pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey) {
     if !request.archs.is_empty() || request.has_cuda_source() {
         return;
     }
-    let links_host = !WITHOUT_HOST_LINK.iter().any(|flag| request.args.has(flag));
-    for arch in archs::of_modules(&survey.modules, &Members::new(survey, links_host, cwd)) {
+    for arch in archs::of_modules(survey) {
         let flag = format!("-gencode=arch=compute_{0},code=sm_{0}", arch.id());
         request.args.push(flag.into());
     }
 }
 
-pub fn complete(plan: &mut Plan, survey: &Survey, members: &Members, link: &Link) -> Result<()> {
-    refuse_llvm_format(plan, survey, members)?;
+pub fn complete(plan: &mut Plan, survey: &Survey, link: &Link) -> Result<()> {
+    refuse_llvm_format(plan, survey)?;
     let Some(first) = plan.steps.iter().position(|step| step.role == Role::DeviceLink) else {
         return Ok(());
     };
@@ -38,15 +40,34 @@ pub fn complete(plan: &mut Plan, survey: &Survey, members: &Members, link: &Link
     for step in plan.with_role(Role::DeviceLink) {
         let waived = step.args().iter().any(|arg| arg.has("-suppress-arch-warning"));
         if let Some(arch) = step.arch.filter(|_| !waived) {
-            archs::check(&survey.modules, members, arch)?;
+            archs::check(survey, arch)?;
         }
     }
     show_hidden_modules(plan, first, survey, link);
     images::apply(plan, &survey.modules, &link.request.controls, link.environment)
 }
 
+/// Whether the archs, or the verdict on them, depend on which archive members the program uses.
+pub fn depends_on_members(plan: &Plan, survey: &Survey, request: &Request) -> bool {
+    let decide_archs = request.archs.is_empty() && survey.modules.iter().all(|it| it.in_archive);
+    let archs = || plan.with_role(Role::DeviceLink).filter_map(|step| step.arch);
+    let mut members = survey.modules.iter().filter(|module| module.in_archive);
+    members.any(|member| decide_archs || archs().any(|arch| !member.serves(arch)))
+}
+
+/// The device link's object refers to every module, so that a trial with it would take them all.
+pub fn leave_out_device_link(plan: &mut Plan) {
+    let stub = plan.steps.iter().find(|step| is_stub(step)).and_then(Step::output);
+    let Some(stub) = stub.map(Path::to_owned) else { return };
+    plan.steps.retain(|step| step.source.is_some() || step.role == Role::Link);
+    for linker in plan.steps.iter_mut().filter(|step| step.role == Role::Link) {
+        linker.args_mut().retain(|arg| *arg != stub);
+        linker.job.inputs.retain(|file| *file != stub);
+    }
+}
+
 /// nvlink does not see such code, and the program would start without its kernels.
-fn refuse_llvm_format(plan: &Plan, survey: &Survey, members: &Members) -> Result<()> {
+fn refuse_llvm_format(plan: &Plan, survey: &Survey) -> Result<()> {
     let host_link = plan.with_role(Role::Link).next().map(Step::args);
     let offloads = |args: &[OsString]| {
         args.iter().any(|arg| arg.begins("--offload-") || arg.begins("-fopenmp-targets"))
@@ -56,7 +77,7 @@ fn refuse_llvm_format(plan: &Plan, survey: &Survey, members: &Members) -> Result
         None => kind == OffloadKind::Cuda,
     };
     let mut lost = survey.offloaded.iter().filter(|object| is_lost(object.kind));
-    let Some(object) = lost.find(|object| members.is_taken(&object.name, object.in_archive)) else {
+    let Some(object) = lost.find(|object| survey.requires(&object.name, object.in_archive)) else {
         return Ok(());
     };
     let error = Error::new(format!(

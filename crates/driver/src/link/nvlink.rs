@@ -6,22 +6,23 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use warpcc_fatbin::Arch;
+use warpcc_jobs::Command;
 
-use super::members::Members;
 use super::survey::Survey;
 use super::{Link, archs, carriers, images};
 use crate::plan::files::{Names, is_work};
 use crate::plan::images::Image;
 use crate::plan::{Plan, Role, Step};
-use crate::session::command;
-use crate::words::{Words, join};
+use crate::session::{OPTIONS_FILE, command};
+use crate::steps::registration;
+use crate::words::join;
 use crate::{Error, Result};
 
-pub fn insert(plan: &mut Plan, survey: &Survey, members: &Members, link: &Link) -> Result<()> {
+pub fn insert(plan: &mut Plan, survey: &Survey, link: &Link) -> Result<()> {
     let host_link = plan.steps.iter().rposition(|step| step.role == Role::Link);
-    let Some(host_link) = host_link.filter(|_| !survey.modules.is_empty()) else { return Ok(()) };
+    let Some(host_link) = host_link.filter(|_| survey.has_modules()) else { return Ok(()) };
     survey.check_ids()?;
-    let archs = choose_archs(survey, members, link)?;
+    let archs = choose_archs(survey, link)?;
     let root = link.tools.standard_root(link.tools.require_toolkit()?, link.environment)?;
     let device_runtime = Some(root.join("lib64/libcudadevrt.a")).filter(|file| file.is_file());
 
@@ -40,6 +41,11 @@ pub fn insert(plan: &mut Plan, survey: &Survey, members: &Members, link: &Link) 
         steps.push(step);
         images.push(Image { kind: "elf".into(), arch, file });
     }
+    if super::is_shared(link.request) {
+        let yielding = fresh(".reg.c");
+        steps.push(registration::step(&list, &yielding));
+        list = yielding;
+    }
     let (fatbin, object) = (fresh(".fatbin.c"), fresh(".o"));
     steps.push(fatbinary(link, &images, &fatbin)?);
     steps.push(stub(link, &root, &plan.banner, [fatbin, list], &object)?);
@@ -50,15 +56,15 @@ pub fn insert(plan: &mut Plan, survey: &Survey, members: &Members, link: &Link) 
     images::apply(plan, &survey.modules, &link.request.controls, link.environment)
 }
 
-fn choose_archs(survey: &Survey, members: &Members, link: &Link) -> Result<BTreeSet<Arch>> {
+fn choose_archs(survey: &Survey, link: &Link) -> Result<BTreeSet<Arch>> {
     let mut archs = archs::named(link.request);
     if archs.is_empty() {
-        archs = archs::of_modules(&survey.modules, members);
+        archs = archs::of_modules(survey);
     }
     if archs.is_empty() {
         return Err(Error::new(format!("{} holds no device image", survey.modules[0].name)));
     }
-    archs.iter().try_for_each(|arch| archs::check(&survey.modules, members, *arch))?;
+    archs.iter().try_for_each(|arch| archs::check(survey, *arch))?;
     Ok(archs)
 }
 
@@ -83,11 +89,12 @@ fn inputs(
 fn nvlink(link: &Link, arch: Arch, inputs: &[PathBuf], list: &Path, cubin: &Path) -> Result<Step> {
     let mut args: Vec<OsString> = vec!["-m64".into(), format!("--arch={arch}").into()];
     args.push(join("--register-link-binaries=", list));
-    args.extend(link.request.args.has("-shared").then(|| "--shared".into()));
+    args.extend(super::is_shared(link.request).then(|| "--shared".into()));
     args.extend(inputs.iter().map(OsString::from));
     args.extend(["-o".into(), cubin.into()]);
     let program = link.tools.require_toolkit()?.tool("nvlink")?;
-    let mut step = Step::command(Role::DeviceLink, command(&program, args));
+    let tool = Command { response_file: Some(OPTIONS_FILE), ..command(&program, args) };
+    let mut step = Step::command(Role::DeviceLink, tool);
     step.set_arch(Some(arch));
     step.job.inputs = inputs.iter().filter(|file| is_work(file)).cloned().collect();
     step.job.outputs = vec![list.to_owned(), cubin.to_owned()];

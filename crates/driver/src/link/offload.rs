@@ -1,12 +1,12 @@
 //! Device code in LLVM's format, which clang's linker wrappers link.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
 
 use warpcc_fatbin::{Arch, OffloadKind, PtxVersion};
 
-use super::members::Members;
+use super::line::Line;
 use super::survey::Survey;
 use super::{Link, archs, openmp, ptxas_shim};
 use crate::assembler::oldest_ptx;
@@ -21,27 +21,32 @@ use crate::tools::Tools;
 use crate::words::{Word, Words, contains, file_name, join};
 use crate::{Environment, Error, Result};
 
-pub const KINDS: [OffloadKind; 2] = [OffloadKind::Cuda, OffloadKind::OpenMp];
+const KINDS: [OffloadKind; 2] = [OffloadKind::Cuda, OffloadKind::OpenMp];
 const DEVICE_COMPILER: &str = "--device-compiler=nvptx64-nvidia-cuda=";
+
+/// With no arch for OpenMP, clang would ask this machine's GPU.
+pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey) {
+    let names_arch = !request.archs.is_empty() || request.args.has_prefix("-Xopenmp-target");
+    if request.offloads_openmp() && !names_arch {
+        let mut archs = built_for(survey, OffloadKind::OpenMp);
+        if archs.is_empty() {
+            archs.extend(survey.offloaded.iter().flat_map(|object| &object.archs));
+        }
+        request
+            .archs
+            .extend(archs.iter().map(|arch| ArchFlag { name: arch.to_string(), add: true }));
+    }
+}
 
 /// Without these, clang links the host code and leaves the device code out.
 pub fn link_args(
-    request: &mut Request,
+    request: &Request,
     survey: &Survey,
-    members: &Members,
     tools: &Tools,
     environment: &Environment,
 ) -> Vec<OsString> {
-    if survey.offloaded.is_empty() {
+    if !KINDS.into_iter().any(|kind| survey.offloads(kind)) {
         return Vec::new();
-    }
-    // With no arch, clang would ask this machine's GPU.
-    if request.offloads_openmp()
-        && request.archs.is_empty()
-        && !request.args.has_prefix("-Xopenmp-target")
-    {
-        let archs = built_for(survey, members, OffloadKind::OpenMp).into_iter();
-        request.archs.extend(archs.map(|arch| ArchFlag { name: arch.to_string(), add: true }));
     }
     let mut args = vec!["--offload-link".into()];
     if survey.offloads(OffloadKind::OpenMp) && !request.compiles_openmp() {
@@ -71,25 +76,24 @@ pub fn rule_args(request: &Request, environment: &Environment) -> Vec<OsString> 
     }
 }
 
-fn built_for(survey: &Survey, members: &Members, kind: OffloadKind) -> BTreeSet<Arch> {
-    let objects = survey.offloaded.iter().filter(|object| object.kind == kind);
+fn built_for(survey: &Survey, kind: OffloadKind) -> BTreeSet<Arch> {
+    let objects = survey.offloaded.iter().filter(|it| it.kind == kind && survey.takes(&it.name));
     let has_own = objects.clone().any(|object| !object.in_archive);
-    let objects = objects.filter(|it| members.decides_archs(&it.name, it.in_archive, has_own));
+    let objects = objects.filter(|it| !(it.in_archive && has_own));
     objects.flat_map(|object| object.archs.iter().copied()).collect()
 }
 
 pub fn complete(
     plan: &mut Plan,
     survey: &Survey,
-    members: &Members,
     link: &Link,
     session: &mut Session,
 ) -> Result<()> {
     let Some(mut index) = wrapper(plan, "linker-wrapper") else { return Ok(()) };
     let mut all = BTreeSet::new();
     for kind in KINDS.into_iter().filter(|kind| survey.offloads(*kind)) {
-        let built = built_for(survey, members, kind);
-        check(survey, members, kind, &built, link)?;
+        let built = built_for(survey, kind);
+        check(survey, kind, &built, link)?;
         if survey.offloaded.iter().all(|object| object.kind != kind || object.in_archive) {
             add_seed(plan, index, kind, &built, link)?;
             index += 1;
@@ -101,13 +105,14 @@ pub fn complete(
     }
 
     let step = &mut plan.steps[index];
+    show_files(step, survey, &link.environment.cwd);
     let program = step.as_command().map(|tool| tool.program.clone()).unwrap_or_default();
     let help = session.ask(command(&program, ["--help"]))?.printed.stdout;
     let takes_compiler_flags = contains(&help, "--device-compiler");
     // Such a wrapper also calls fatbinary in a way that CUDA 13 refuses.
     let respells = survey.offloads(OffloadKind::Cuda) && !takes_compiler_flags;
     let root = choose_root(step, &all, respells, link, session)?;
-    if takes_compiler_flags {
+    if let Some(root) = root.filter(|_| takes_compiler_flags) {
         step.args_mut().retain(|arg| !arg.begins(&format!("{DEVICE_COMPILER}--cuda-path=")));
         let mut added = vec![join(DEVICE_COMPILER, &root)];
         let feature = common_pin(&all, link).map(PtxVersion::feature);
@@ -117,6 +122,18 @@ pub fn complete(
         step.args_mut().splice(..0, added);
     }
     Ok(())
+}
+
+/// The wrapper has a search of its own, which knows neither `-Bstatic` nor linker scripts. After
+/// `-y`, a path is an input to the wrapper, and to the linker only a symbol to report on.
+fn show_files(wrapper: &mut Step, survey: &Survey, cwd: &Path) {
+    let real = |path: &Path| cwd.join(path).canonicalize().ok();
+    let line = Line::of_linker(wrapper.args(), cwd);
+    let mut seen: HashSet<_> =
+        line.files(&line.folders, false).iter().map(|(path, _)| real(path)).collect();
+    for file in survey.packed_files().filter(|file| seen.insert(real(file))) {
+        wrapper.args_mut().extend(["-y".into(), cwd.join(file).into()]);
+    }
 }
 
 /// `--target=nvptx64-nvidia-cuda`, where the link itself is the device link.
@@ -163,14 +180,17 @@ fn common_pin(archs: &BTreeSet<Arch>, link: &Link) -> Option<PtxVersion> {
 }
 
 /// The wrappers take ptxas, nvlink and fatbinary from `--cuda-path`, which clang does not always pass
-/// on. Sets that flag, and returns it.
+/// on. Sets that flag, and returns it. With no toolkit, they look on `PATH` for what they need.
 fn choose_root(
     step: &mut Step,
     archs: &BTreeSet<Arch>,
     respells: bool,
     link: &Link,
     session: &mut Session,
-) -> Result<OsString> {
+) -> Result<Option<OsString>> {
+    if link.tools.toolkit.is_none() && !link.request.controls.are_beyond_compiler() {
+        return Ok(None);
+    }
     let toolkit = link.tools.require_toolkit()?;
     let root = match step.as_command_mut().filter(|_| respells || !link.request.controls.is_empty())
     {
@@ -187,27 +207,21 @@ fn choose_root(
     let flag = join("--cuda-path=", root);
     step.args_mut().retain(|arg| !arg.begins("--cuda-path="));
     step.args_mut().insert(0, flag.clone());
-    Ok(flag)
+    Ok(Some(flag))
 }
 
 /// The wrapper links each arch from the objects that have it, and says nothing of the others.
-fn check(
-    survey: &Survey,
-    members: &Members,
-    kind: OffloadKind,
-    built: &BTreeSet<Arch>,
-    link: &Link,
-) -> Result<()> {
+fn check(survey: &Survey, kind: OffloadKind, built: &BTreeSet<Arch>, link: &Link) -> Result<()> {
     let named = archs::named(link.request);
     // The flags may be meant for the program's other kind of device code.
     let is_alone =
-        survey.modules.is_empty() && survey.offloaded.iter().all(|object| object.kind == kind);
+        !survey.has_modules() && KINDS.iter().all(|it| *it == kind || !survey.offloads(*it));
     let wanted = if named.is_empty() || !is_alone { built } else { &named };
     for object in survey.offloaded.iter().filter(|object| object.kind == kind) {
         for &arch in wanted {
             if !object.archs.is_empty()
                 && !object.archs.contains(&arch)
-                && members.is_taken(&object.name, object.in_archive)
+                && survey.requires(&object.name, object.in_archive)
             {
                 let held: Vec<String> = object.archs.iter().map(Arch::to_string).collect();
                 return Err(archs::lacking(
@@ -249,7 +263,9 @@ fn add_seed(
     let mut args: Vec<OsString> = flags.map(OsString::from).collect();
     args.extend(archs.iter().map(|arch| format!("--offload-arch={arch}").into()));
     args.extend(super::host_flags(&plan.banner, link.request));
-    args.push(join("--cuda-path=", link.tools.require_toolkit()?.clang_root(link.environment)?));
+    if let Some(toolkit) = &link.tools.toolkit {
+        args.push(join("--cuda-path=", toolkit.clang_root(link.environment)?));
+    }
     args.extend(["-o".into(), object.clone().into()]);
     let mut step = Step::command(Role::HostCompile, command(&link.tools.compiler, args));
     step.job.stage = "empty object".into();

@@ -1,20 +1,22 @@
 //! The device code that goes into a link: from its files, and from the sources of the same command.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use warpcc_fatbin::{Arch, Fatbin, Kind, OffloadKind, PtxVersion};
+use warpcc_fatbin::{Arch, Fatbin, Format, Kind, OffloadKind, PtxVersion};
 
-use super::contents::{Contents, for_each_object, label};
-use super::line::{Line, Name, find_library};
+use super::contents::{Contents, for_each_object, is_thin, label};
+use super::line::{Line, Name};
+use super::trace::Trace;
 use crate::plan::{Plan, Role, Step};
-use crate::words::{Word, Words, file_name};
+use crate::words::{Word, Words, file_name, word};
 use crate::{Environment, Error, Result};
 
 /// Device runtimes, which hold every arch and which the device linkers treat in their own way.
 const DEVICE_RUNTIMES: [&str; 3] = ["libcudadevrt.a", "libomptarget.devicertl.a", "libompdevice.a"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Survey {
     pub line: Line,
     /// Every input that was found, once, in order.
@@ -24,14 +26,34 @@ pub struct Survey {
     pub offloaded: Vec<Offloaded>,
     /// The ids of the modules that some input has device-linked.
     pub linked: HashSet<String>,
-    pub needs_runtime: bool,
+    /// The linker has said which archive members it takes.
+    is_certain: bool,
+    /// It would say so if the plan were run.
+    pub is_only_shown: bool,
+    objects: Vec<Object>,
+    /// The names of the objects that the link does not take.
+    unused: HashSet<String>,
+    /// Each file's place in `files`, by its real path.
+    places: HashMap<PathBuf, usize>,
 }
 
+/// A file or an archive's member that has to do with device code.
+#[derive(Clone)]
+struct Object {
+    name: String,
+    /// Its file's place in `files`.
+    file: usize,
+    member: Option<PathBuf>,
+    is_bitcode: bool,
+    registers: bool,
+    packs_images: bool,
+    serves: Vec<String>,
+}
+
+#[derive(Clone)]
 pub struct Input {
     pub path: PathBuf,
     pub name: Name,
-    pub is_archive: bool,
-    pub whole_archive: bool,
     /// It is, or holds, the output of a device link.
     pub is_device_linked: bool,
     pub hidden_from_nvlink: bool,
@@ -68,40 +90,110 @@ pub struct Offloaded {
 }
 
 impl Survey {
+    /// Of the files that the line names, as if the link took all of each.
     pub fn of(line: Line, environment: &Environment) -> Self {
         let mut survey = Self::default();
-        let folders = line.search_path(environment);
-        let (mut seen, mut linked) = (HashMap::new(), HashSet::new());
-        for item in &line.items {
-            let path = match &item.name {
-                Name::File(path) => Some(path.clone()),
-                Name::Library { name, static_only } => find_library(name, *static_only, &folders),
-            };
-            let is_runtime =
-                |path: &Path| DEVICE_RUNTIMES.iter().any(|name| file_name(path) == *name);
-            let Some(path) = path.filter(|path| !is_runtime(path)) else { continue };
-            let Ok(real) = environment.cwd.join(&path).canonicalize() else { continue };
-            let index = *seen.entry(real).or_insert(survey.files.len());
-            if let Some(earlier) = survey.files.get_mut(index) {
-                earlier.whole_archive |= item.whole_archive;
-            } else {
-                let mut input = Input {
-                    path,
-                    name: item.name.clone(),
-                    is_archive: false,
-                    whole_archive: item.whole_archive,
-                    is_device_linked: false,
-                    hidden_from_nvlink: false,
-                };
-                survey.read(&mut input, &mut linked, &environment.cwd);
-                survey.files.push(input);
-            }
+        for (path, name) in line.files(&line.search_path(environment), true) {
+            survey.add(path, name, &environment.cwd);
         }
-        survey.modules.retain(|module| !linked.contains(&module.id));
-        Self { line, linked, ..survey }
+        survey.modules.retain(|module| !survey.linked.contains(&module.id));
+        Self { line, ..survey }
     }
 
-    fn read(&mut self, input: &mut Input, linked: &mut HashSet<String>, cwd: &Path) {
+    pub fn assume_members_unused(&mut self) {
+        let members = self.objects.iter().filter(|object| object.member.is_some());
+        self.unused = members.map(|object| object.name.clone()).collect();
+    }
+
+    /// Adds the files that only the linker found, and notes what it took.
+    pub fn learn(&mut self, trace: &Trace, cwd: &Path) {
+        let base_name = |member: &Path| file_name(member).to_owned();
+        let mut taken: HashSet<(usize, Option<OsString>)> = HashSet::new();
+        // GNU ld names a thin archive, and then each member as a file by itself.
+        let (mut thin_members, mut known) = (HashMap::new(), 0);
+        for (path, member) in &trace.entries {
+            for object in &self.objects[known..] {
+                let archive = cwd.join(&self.files[object.file].path);
+                let Some(member) = &object.member else { continue };
+                let real = archive.parent().and_then(|it| it.join(member).canonicalize().ok());
+                thin_members
+                    .extend(real.map(|real| (real, (object.file, Some(base_name(member))))));
+            }
+            known = self.objects.len();
+            let real = cwd.join(path).canonicalize().unwrap_or_default();
+            let as_member = thin_members.get(&real).filter(|_| !self.places.contains_key(&real));
+            match as_member.filter(|(file, _)| is_thin(&cwd.join(&self.files[*file].path))) {
+                Some(object) => _ = taken.insert(object.clone()),
+                None => {
+                    let file = self.add(path.clone(), &Name::File(path.clone()), cwd);
+                    let member = member.as_ref().map(|member| base_name(member.as_ref()));
+                    taken.extend(file.map(|file| (file, member)));
+                }
+            }
+        }
+        let is_listed =
+            |it: &Object| taken.contains(&(it.file, it.member.as_deref().map(base_name)));
+        let hides_bitcode =
+            trace.shows_lto && !self.objects.iter().any(|it| it.is_bitcode && is_listed(it));
+        self.is_certain = !trace.entries.is_empty();
+        let is_unused =
+            |it: &&Object| self.is_certain && !is_listed(it) && !(it.is_bitcode && hides_bitcode);
+        self.unused = self.objects.iter().filter(is_unused).map(|it| it.name.clone()).collect();
+        self.modules.retain(|module| !self.linked.contains(&module.id));
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        !self.unused.contains(name)
+    }
+
+    /// Whether a fault in an object is a reason to refuse the link.
+    pub fn requires(&self, name: &str, in_archive: bool) -> bool {
+        self.takes(name) && !(self.is_only_shown && in_archive)
+    }
+
+    /// Whether the link takes a module that no shared library of its holds the device link of.
+    pub fn has_modules(&self) -> bool {
+        let libraries = self.taken().filter(|_| self.is_certain);
+        let served: HashSet<&String> = libraries.flat_map(|object| &object.serves).collect();
+        self.modules.iter().any(|module| self.takes(&module.name) && !served.contains(&module.id))
+    }
+
+    pub fn needs_device_link(&self) -> bool {
+        self.has_modules() || self.offloaded.iter().any(|object| self.takes(&object.name))
+    }
+
+    pub fn needs_runtime(&self) -> bool {
+        self.taken().any(|object| object.registers) || self.offloads(OffloadKind::Cuda)
+    }
+
+    /// The files from which the link takes images in LLVM's format, for any kind of GPU.
+    pub fn packed_files(&self) -> impl Iterator<Item = &Path> {
+        let objects = self.taken().filter(|object| object.packs_images);
+        objects.map(|object| self.files[object.file].path.as_path())
+    }
+
+    fn taken(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(|object| self.takes(&object.name))
+    }
+
+    /// Returns the file's place.
+    fn add(&mut self, path: PathBuf, name: &Name, cwd: &Path) -> Option<usize> {
+        if DEVICE_RUNTIMES.iter().any(|name| file_name(&path) == *name) {
+            return None;
+        }
+        let real = cwd.join(&path).canonicalize().ok()?;
+        let place = *self.places.entry(real).or_insert(self.files.len());
+        if place == self.files.len() {
+            let name = name.clone();
+            let mut input =
+                Input { path, name, is_device_linked: false, hidden_from_nvlink: false };
+            self.read(&mut input, cwd);
+            self.files.push(input);
+        }
+        Some(place)
+    }
+
+    fn read(&mut self, input: &mut Input, cwd: &Path) {
         let first = self.modules.len();
         for_each_object(&cwd.join(&input.path), &mut |member, bytes| {
             let contents = Contents::of(bytes);
@@ -125,17 +217,25 @@ impl Survey {
                     self.offloaded.push(Offloaded { name: name(), kind, in_archive, archs });
                 }
             }
-            self.needs_runtime |= contents.registers;
-            input.is_archive = in_archive;
+            if contents.registers || contents.packs_images || !contents.serves.is_empty() {
+                self.objects.push(Object {
+                    name: name(),
+                    file: self.files.len(),
+                    member: member.map(|member| word(member).into()),
+                    is_bitcode: Format::of(bytes) == Format::Bitcode,
+                    registers: contents.registers,
+                    packs_images: contents.packs_images,
+                    serves: contents.serves,
+                });
+            }
             input.is_device_linked |= !contents.linked.is_empty();
             input.hidden_from_nvlink |= contents.hidden_from_nvlink;
-            linked.extend(contents.linked.into_iter().chain(contents.merged));
+            self.linked.extend(contents.linked.into_iter().chain(contents.merged));
         });
-        self.needs_runtime |= self.offloads(OffloadKind::Cuda);
     }
 
     pub fn offloads(&self, kind: OffloadKind) -> bool {
-        self.offloaded.iter().any(|object| object.kind == kind)
+        self.offloaded.iter().any(|object| object.kind == kind && self.takes(&object.name))
     }
 
     /// Adds the code that the plan compiles on its way to the link.
@@ -178,7 +278,7 @@ impl Survey {
     /// Two objects with one id cannot both be registered.
     pub fn check_ids(&self) -> Result<()> {
         let mut first = HashMap::new();
-        for module in self.modules.iter().filter(|module| !module.in_archive) {
+        for module in self.modules.iter().filter(|it| !it.in_archive && self.takes(&it.name)) {
             if let Some(other) = first.insert(&module.id, &module.name) {
                 return Err(Error::new(format!(
                     "{other} and {} have the same module id, {}",

@@ -64,10 +64,16 @@ pub fn connect(steps: &mut [Step], user_inputs: &[&Path]) {
     let mut written: Vec<(PathBuf, Option<PathBuf>)> = Vec::new();
     for step in steps {
         let files: Vec<PathBuf> = step.args().iter().flat_map(|arg| mentions(arg)).collect();
-        let named: Vec<&Path> =
-            user_inputs.iter().copied().filter(|input| step.names(input)).collect();
         let links = matches!(step.role, Role::DeviceLink | Role::Link);
-        step.source = named.first().filter(|_| !links).map(|source| source.to_path_buf());
+        // A link may have thousands of inputs, and an archiver names the first of them at once.
+        let most = match step.role {
+            Role::DeviceLink | Role::Link => 0,
+            Role::Assemble | Role::Bundle => usize::MAX,
+            _ => 1,
+        };
+        let named: Vec<&Path> =
+            user_inputs.iter().copied().filter(|input| step.names(input)).take(most).collect();
+        step.source = named.first().map(|source| source.to_path_buf());
         if step.role == Role::Unknown {
             step.job.inputs = written.iter().map(|(file, _)| file.clone()).collect();
         } else if matches!(step.role, Role::Assemble | Role::Bundle) {

@@ -10,6 +10,7 @@ pub mod module_id;
 pub mod pch;
 pub mod pch_checks;
 pub mod ptx_header;
+pub mod registration;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -43,6 +44,7 @@ const ALL: &[Definition] = &[
     pch_checks::LAMBDAS,
     pch_checks::NAMES,
     ptx_header::REWRITE,
+    registration::GIVE_WAY,
 ];
 
 pub fn run(name: &str, args: &[OsString]) -> crate::Result<Printed> {

@@ -94,6 +94,11 @@ impl<'a> Recorder<'a> {
         recorder
     }
 
+    /// Lets the job read a work file that holds nothing beyond its key.
+    pub fn allow(&mut self, file: &Path) {
+        self.created.insert(file.to_owned());
+    }
+
     /// A value for `TZ` that means the same as the job's own, but makes the C library open a file.
     pub fn zone(&self) -> Option<&OsStr> {
         self.zone.as_ref().and(self.job.variable("TZ", self.settings)).map(visible_zone)
