@@ -164,6 +164,52 @@ fn a_device_link_falls_back_on_its_inputs() {
 }
 
 #[test]
+fn modules_with_nothing_in_them_do_not_count() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "__global__ void k() {}\nint main() {}");
+    sandbox.write("host.cu", "int host;");
+    sandbox.write("data.cu", "__constant__ int data;");
+    let archs = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_100,code=sm_100";
+    sandbox.ok(&format!("nvcc {archs} -G -c host.cu"));
+    sandbox.ok("nvcc -gencode arch=compute_80,code=sm_80 -c data.cu");
+    sandbox.ok("nvcc -arch=sm_80 -c k.cu");
+    sandbox.ok(&format!("nvcc {archs} k.o host.o -L$CUDA/lib -o program"));
+    assert_outcomes(&sandbox, "program", &[("H100", "compiles PTX"), ("T4", "fails")]);
+    assert_outcomes(&sandbox, "host.o", &[("H100", "nothing to run")]);
+    assert_outcomes(&sandbox, "program data.o", &[("H100", "fails")]);
+}
+
+#[test]
+fn cut_files_fail() {
+    let sandbox = fatbin("ptxas", "9.0", "sm_80 compute_75", "--compress=false");
+    let fails = |name: &str, bytes: &[u8]| {
+        sandbox.write(name, bytes);
+        sandbox.fails(&format!("warpcc check {name} --gpu A100")).stderr_has("cut short");
+    };
+    let (ptx, cubin) = (sandbox.read("k.ptx"), sandbox.bytes("80.cubin"));
+    fails("cut.ptx", &ptx.as_bytes()[..ptx.find('}').unwrap()]);
+    fails("cut.cubin", &cubin[..cubin.len() - 1]);
+    for from in [&b"ret;"[..], b".entry"] {
+        let mut fatbin = sandbox.bytes("k.fatbin");
+        let at = fatbin.windows(from.len()).rposition(|text| text == from).unwrap();
+        fatbin[at..].fill(0);
+        fails("cut.fatbin", &fatbin);
+    }
+
+    sandbox.write("last.c", "int last;");
+    sandbox.ok("gcc -c last.c");
+    for flags in ["rcs", "rcsT", "rcST"] {
+        sandbox.ok(&format!("ar {flags} {flags}.a k.fatbin last.o"));
+        sandbox.ok(&format!("warpcc check {flags}.a --gpu A100"));
+        let archive = sandbox.bytes(format!("{flags}.a"));
+        let member = if flags.ends_with('T') { 0 } else { sandbox.bytes("last.o").len() };
+        fails("cut.a", &archive[..archive.len() - member - 60]);
+    }
+    sandbox.write("last.o", "");
+    sandbox.fails("warpcc check rcsT.a --gpu A100").stderr_has("cut short");
+}
+
+#[test]
 fn without_a_gpu_there_is_a_matrix() {
     let ran = fatbin("ptxas", "9.0", "sm_80 compute_90", "").ok("warpcc check k.fatbin");
     for (arch, result) in

@@ -38,7 +38,7 @@ fn wheel(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn ptx_fatbin(compression: Compression) -> Vec<u8> {
-    let text = format!(".version 8.0\n.target sm_80\n{}", "ret;\n".repeat(100));
+    let text = format!(".version 8.0\n.target sm_80\n.entry k() {{\n{}}}", "ret;\n".repeat(100));
     let image = Image { kind: Kind::Ptx, arch: Arch::new(80), bytes: text.as_bytes() };
     Writer { compression, ..Writer::default() }.write(&[image]).unwrap()
 }

@@ -148,6 +148,7 @@ impl<'s> Answer<'s> {
 
 fn label(outcome: Outcome) -> &'static str {
     match outcome {
+        Outcome::NothingToRun => "nothing to run",
         Outcome::MachineCode => "machine code",
         Outcome::CompilesIr => "compiles IR",
         Outcome::CompilesPtx => "compiles PTX",

@@ -108,6 +108,7 @@ fn file_name(location: &Location<'_>, serial: usize, image: &DeviceImage<'_>) ->
         Form::Cubin => "cubin",
         Form::Ptx => "ptx",
         Form::Nvvm => "ltoir",
+        Form::Tile => "tilebc",
         Form::Bitcode => "bc",
         Form::Foreign | Form::Unknown(_) => "bin",
     };

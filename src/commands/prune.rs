@@ -27,7 +27,7 @@ pub struct Prune {
 
 fn image_name(text: &str) -> std::result::Result<ImageName, &'static str> {
     ImageName::parse(text.trim())
-        .ok_or("name machine code as sm_90, PTX as compute_90, and LTO IR as lto_90")
+        .ok_or("name machine code as sm_90, PTX and Tile IR as compute_90, and LTO IR as lto_90")
 }
 
 impl Prune {

@@ -3,7 +3,7 @@
 mod wheel;
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
@@ -57,11 +57,27 @@ pub struct Unit<'u, 'p> {
     pub location: &'u Location<'p>,
     pub code: DeviceCode<'u>,
     budget: &'u Budget,
+    /// The offset and the contents of the last pack of images that was expanded.
+    pack: RefCell<Option<(usize, Vec<u8>)>>,
 }
 
 impl Unit<'_, '_> {
     pub fn expand<'i>(&self, image: &DeviceImage<'i>) -> Result<Cow<'i, [u8]>> {
-        let contents = image.contents().map_err(|error| self.location.damaged(error))?;
+        let damaged = |error| self.location.damaged(error);
+        if let Some((entry, pack)) = image.entry.and_then(|entry| Some((entry, entry.pack()?))) {
+            let mut last = self.pack.borrow_mut();
+            let contents = match last.take().filter(|(offset, _)| *offset == pack.offset()) {
+                Some((_, contents)) => contents,
+                None => {
+                    let contents = pack.contents().map_err(damaged)?.into_owned();
+                    self.budget.spend(pack.full_size(), self.location, pack.offset() as u64)?;
+                    contents
+                }
+            };
+            let (_, contents) = last.insert((pack.offset(), contents));
+            return Ok(entry.contents_in(contents).map_err(damaged)?.to_vec().into());
+        }
+        let contents = image.contents().map_err(damaged)?;
         if image.compression != Compression::None {
             self.budget.spend(image.full_size, self.location, image.offset as u64)?;
         }
@@ -137,13 +153,17 @@ impl<'p> Walker<'_, 'p> {
         if !Archive::has_magic(bytes) {
             return self.unit(location, DeviceCode::scan(bytes));
         }
-        for member in Archive::parse(bytes).map_err(|error| location.damaged(error))?.members {
+        for member in Archive::parse_whole(bytes).map_err(|error| location.damaged(error))?.members
+        {
             let inner = location.enter(member.name);
             match member.scan() {
                 Some(code) => self.unit(&inner, code)?,
                 None if location.members.is_empty() => {
                     let bytes =
                         map(&member.path(location.file)).map_err(|error| inner.error(error))?;
+                    if b"\x7fELF".starts_with(&bytes) {
+                        return Err(inner.damaged("the member's file is empty or cut short"));
+                    }
                     self.unit(&inner, DeviceCode::scan(&bytes))?;
                 }
                 None => {
@@ -160,6 +180,6 @@ impl<'p> Walker<'_, 'p> {
         code: warpcc_fatbin::Result<DeviceCode<'_>>,
     ) -> Result<()> {
         let code = code.map_err(|error| location.damaged(error))?;
-        (self.visit)(Unit { location, code, budget: self.budget })
+        (self.visit)(Unit { location, code, budget: self.budget, pack: RefCell::default() })
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use memchr::memmem;
-use object::elf::{ET_REL, FileHeader64, SHT_SYMTAB, STT_FUNC};
+use object::elf::{ET_REL, FileHeader64, SHT_SYMTAB, STT_FILE, STT_FUNC, STT_NOTYPE, STT_SECTION};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian, LittleEndian as LE};
 
@@ -63,6 +63,8 @@ impl<'a> Cubin<'a> {
             return Err(Error::at(0, "the image is not a cubin"));
         }
         let header = Elf::parse(bytes).map_err(damaged)?;
+        // They come last, so they are the first thing that a cut file lacks.
+        header.program_headers(LE, bytes).map_err(damaged)?;
         Ok(Self { bytes, header, sections: header.sections(LE, bytes).map_err(damaged)? })
     }
 
@@ -126,6 +128,14 @@ impl<'a> Cubin<'a> {
             kernels.push(Kernel { name, code: code.map_err(damaged)? });
         }
         Ok(kernels)
+    }
+
+    /// Whether it defines no function, variable or texture.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.sections.symbols(LE, self.bytes, SHT_SYMTAB).is_ok_and(|symbols| {
+            let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(LE));
+            defined.all(|symbol| matches!(symbol.st_type(), STT_NOTYPE | STT_SECTION | STT_FILE))
+        })
     }
 
     /// The section that tells the driver which GPUs can run the code.

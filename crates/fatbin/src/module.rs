@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::span::Span;
+use crate::span::{Span, until_nul};
 use crate::{
     Arch, Compression, Cubin, DeviceCode, Entry, Error, Fatbin, Format, Kernel, Kind, OffloadImage,
     OffloadImageKind, OffloadKind, PtxVersion, Result, ptx,
@@ -54,6 +54,7 @@ pub enum Form {
     Cubin,
     Ptx,
     Nvvm,
+    Tile,
     Bitcode,
     /// Code for another maker's GPU.
     Foreign,
@@ -67,6 +68,7 @@ impl fmt::Display for Form {
             Self::Cubin => f.pad("cubin"),
             Self::Ptx => f.pad("ptx"),
             Self::Nvvm => f.pad("nvvm"),
+            Self::Tile => f.pad("tile"),
             Self::Bitcode => f.pad("bitcode"),
             Self::Foreign => f.pad("foreign"),
             Self::Unknown(code) => f.pad(&format!("unknown-{code}")),
@@ -83,6 +85,8 @@ pub struct DeviceImage<'a> {
     pub compression: Compression,
     /// The bytes as the file holds them.
     pub stored: &'a [u8],
+    /// Their number, or in a pack of images, this one's share of it.
+    pub stored_size: u64,
     pub full_size: u64,
     pub offset: usize,
     /// The fatbin entry, if the image is in one.
@@ -94,7 +98,7 @@ impl<'a> DeviceImage<'a> {
     /// `sm_90a`, `compute_90`, `lto_90`, or whatever an offload image calls its arch.
     pub fn arch_name(&self) -> String {
         match (self.arch, self.form) {
-            (Some(arch), Form::Ptx) => format!("compute_{}", arch.id()),
+            (Some(arch), Form::Ptx | Form::Tile) => format!("compute_{}", arch.id()),
             (Some(arch), Form::Nvvm) => format!("lto_{}", arch.id()),
             (Some(arch), _) => arch.to_string(),
             (None, _) if self.offload_arch.is_empty() => "generic".to_owned(),
@@ -120,6 +124,34 @@ impl<'a> DeviceImage<'a> {
         }
     }
 
+    /// Fails if `contents`, which are this image's, are a cubin or PTX that has lost its end.
+    pub fn verify(&self, contents: &[u8]) -> Result<()> {
+        // A NUL, and padding to 8 bytes, with room to spare.
+        const MOST_PADDING: u64 = 32;
+        let text = until_nul(contents);
+        match self.form {
+            Form::Ptx
+                if text.len() as u64 + MOST_PADDING < self.full_size || !ptx::is_whole(text) =>
+            {
+                Err(Error::at(
+                    self.offset,
+                    format!("the PTX for {} is cut short", self.arch_name()),
+                ))
+            }
+            Form::Cubin => self.cubin(contents).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `contents`, which are this image's, are known to define no code and no data.
+    pub fn is_blank(&self, contents: &[u8]) -> bool {
+        match self.form {
+            Form::Ptx => ptx::is_blank(contents),
+            Form::Cubin => self.cubin(contents).is_ok_and(|cubin| cubin.is_blank()),
+            _ => false,
+        }
+    }
+
     /// Reads `contents`, which are this image's, as a cubin.
     pub fn cubin<'c>(&self, contents: &'c [u8]) -> Result<Cubin<'c>> {
         Cubin::parse(contents).map_err(|error| self.located(error))
@@ -134,6 +166,7 @@ impl<'a> DeviceImage<'a> {
             Kind::Cubin => Form::Cubin,
             Kind::Ptx => Form::Ptx,
             Kind::Nvvm => Form::Nvvm,
+            Kind::Tile => Form::Tile,
             Kind::Unknown(code) => Form::Unknown(code),
         };
         Self {
@@ -142,6 +175,7 @@ impl<'a> DeviceImage<'a> {
             ptx_version: entry.ptx_version(),
             compression: entry.compression(),
             stored: entry.stored(),
+            stored_size: entry.stored_size(),
             full_size: entry.full_size(),
             offset: entry.offset(),
             entry: Some(entry),
@@ -157,6 +191,7 @@ impl<'a> DeviceImage<'a> {
             ptx_version: header.map(|header| header.version),
             compression: Compression::None,
             stored: span.bytes,
+            stored_size: span.bytes.len() as u64,
             full_size: span.bytes.len() as u64,
             offset: span.offset,
             entry: None,

@@ -1,4 +1,4 @@
-//! Removes images from a fatbin, an object or an archive. What stays is copied byte for byte.
+//! Removes images from a fatbin, an object or an archive. The images that stay are unchanged.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -31,7 +31,7 @@ impl ImageName {
 impl fmt::Display for ImageName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = match self.kind {
-            Kind::Ptx => "compute",
+            Kind::Ptx | Kind::Tile => "compute",
             Kind::Nvvm => "lto",
             Kind::Cubin | Kind::Unknown(_) => "sm",
         };
@@ -62,7 +62,7 @@ pub fn prune(bytes: &[u8], keep: &[ImageName]) -> Result<Pruned> {
     let mut pruner = Pruner { keep, member: None, report: Pruned::default() };
     let file = Span::new(bytes);
     let bytes = match Format::of(bytes) {
-        Format::Archive => Archive::parse(bytes)?.rewrite(bytes, |name, member| {
+        Format::Archive => Archive::parse_whole(bytes)?.rewrite(bytes, |name, member| {
             pruner.member(String::from_utf8_lossy(name).into_owned(), member)
         })?,
         Format::Fatbin | Format::Offload => {
@@ -97,7 +97,9 @@ impl Pruner<'_> {
     fn object<'a>(&mut self, object: Span<'a>, code: &DeviceCode<'a>) -> Result<Cow<'a, [u8]>> {
         check_replaceable(code)?;
         let splices = self.splices(code)?;
-        if splices.iter().all(|splice| splice.new.len() == splice.old.len()) {
+        if splices.iter().all(|splice| {
+            *splice.new == object.bytes[splice.old.start - object.offset..][..splice.old.len()]
+        }) {
             return Ok(object.bytes.into());
         }
         Ok(splice(object, splices)?.into())
@@ -105,7 +107,8 @@ impl Pruner<'_> {
 
     fn splices<'a>(&mut self, code: &DeviceCode<'a>) -> Result<Vec<Splice<'a>>> {
         let fatbins = code.plain.iter().chain(&code.relocatable);
-        let mut splices: Vec<_> = fatbins.map(|fatbin| self.fatbin(fatbin)).collect();
+        let mut splices: Vec<_> =
+            fatbins.map(|fatbin| self.fatbin(fatbin)).collect::<Result<_>>()?;
         for images in code.offload.chunk_by(|a, b| a.wrapper.offset == b.wrapper.offset) {
             splices.push(self.offload_binary(images)?);
         }
@@ -115,14 +118,16 @@ impl Pruner<'_> {
         Ok(splices)
     }
 
-    fn fatbin(&mut self, fatbin: &Fatbin<'_>) -> Splice<'static> {
+    fn fatbin(&mut self, fatbin: &Fatbin<'_>) -> Result<Splice<'static>> {
         let name = |entry: &crate::Entry<'_>| match entry.kind() {
             Kind::Unknown(_) => None,
+            // nvcc makes it for `code=compute_90`, as it does PTX.
+            Kind::Tile => Some(ImageName { kind: Kind::Ptx, arch: entry.arch() }),
             kind => Some(ImageName { kind, arch: entry.arch() }),
         };
         self.record(fatbin.offset(), fatbin.entries().filter_map(|entry| name(&entry)).collect());
-        let new = fatbin.retain(|entry| self.keeps(name(entry))).into();
-        Splice { old: fatbin.offset()..fatbin.offset() + fatbin.bytes().len(), new }
+        let new = fatbin.retain(|entry| self.keeps(name(entry)))?.into();
+        Ok(Splice { old: fatbin.offset()..fatbin.offset() + fatbin.bytes().len(), new })
     }
 
     fn offload_binary<'a>(&self, images: &[OffloadImage<'a>]) -> Result<Splice<'a>> {

@@ -66,6 +66,30 @@ pub fn kernels(text: &[u8]) -> Vec<Kernel<'_>> {
     kernels
 }
 
+/// The directives that end with their line, and not with a semicolon or a brace.
+const LINE_DIRECTIVES: [&[u8]; 5] = [b".version", b".target", b".address_size", b".file", b".loc"];
+
+/// False if the text stops within its header, a body or a statement.
+pub(crate) fn is_whole(text: &[u8]) -> bool {
+    let (mut depth, mut is_open) = (0_isize, false);
+    for token in Tokens::new(text) {
+        match &text[token] {
+            b"{" => depth += 1,
+            b"}" => (depth, is_open) = (depth - 1, false),
+            b";" => is_open = false,
+            word => is_open |= word.starts_with(b".") && !LINE_DIRECTIVES.contains(&word),
+        }
+    }
+    depth == 0 && !is_open && Header::parse(text).is_ok()
+}
+
+/// Whether the text is whole, and declares no code and no data.
+pub(crate) fn is_blank(text: &[u8]) -> bool {
+    let declares =
+        |word: &[u8]| matches!(word, b".entry" | b".func" | b".global" | b".const" | b".tex");
+    !Tokens::new(text).any(|token| declares(&text[token])) && is_whole(text)
+}
+
 /// Drops comments and indentation and shortens runs of blanks, as `fatbinary` 13.0 does.
 pub(crate) fn minify(text: &[u8]) -> Vec<u8> {
     let mut short = Vec::with_capacity(text.len() + 1);

@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use warpcc_fatbin::{
     Archive, DeviceCode, Image, ImageName, Kind, Result, Writer, prune, ptx, replace_fatbin,
 };
-use warpcc_testkit::Sandbox;
+use warpcc_testkit::{Sandbox, tools};
 
 const DEFAULT_ROUNDS: u64 = 20_000;
 const EDGES: [u64; 10] = [0, 1, 8, 64, 0xff, 0xffff, 1 << 31, u32::MAX as u64, 1 << 63, u64::MAX];
@@ -27,7 +27,13 @@ fn corpus() -> Vec<Vec<u8>> {
     ] {
         sandbox.ok(line);
     }
-    let names = "rdc.o offload.o merged.o linked lib.a thin.a zstd.fatbin k.sm_100.cubin k.ptx";
+    let images = ["90", "100", "120"].map(|sm| format!("--image3=kind=ptx,sm={sm},file=k.ptx"));
+    let fatbinary = tools::cuda_newest().join("bin/fatbinary").display().to_string();
+    sandbox
+        .cmd(&format!("'{fatbinary}' --create=concat.fatbin --concat --ident=k.cu"))
+        .args(images)
+        .ok();
+    let names = "rdc.o offload.o merged.o linked lib.a thin.a zstd.fatbin concat.fatbin k.sm_100.cubin k.ptx";
     names.split(' ').map(|name| sandbox.bytes(name)).collect()
 }
 
@@ -69,6 +75,7 @@ fn read_everything(code: &DeviceCode<'_>) -> Result<()> {
         let _ = image.entry.map(|entry| (entry.identifier(), entry.options()));
         let contents = image.contents()?;
         image.kernels(&contents)?;
+        let _ = (image.verify(&contents), image.is_blank(&contents));
         let _ = image.cubin(&contents).map(|cubin| (cubin.arch(), cubin.toolkit_release()));
         for kind in [Kind::Cubin, Kind::Ptx] {
             let _ = image
@@ -81,14 +88,14 @@ fn read_everything(code: &DeviceCode<'_>) -> Result<()> {
 
 /// Whether the readers accepted the bytes.
 fn exercise(bytes: &[u8]) -> bool {
-    let keep = ["compute_100", "sm_90"].map(|name| ImageName::parse(name).unwrap());
+    let keep = ["compute_100", "compute_120", "sm_90"].map(|name| ImageName::parse(name).unwrap());
     let replaced = replace_fatbin(bytes, &Writer::default().write(&[]).unwrap());
     for output in [prune(bytes, &keep).map(|pruned| pruned.bytes), replaced].into_iter().flatten() {
         assert!(output.len() <= 2 * bytes.len() + 16, "the output is inflated");
     }
     let _ = ptx::with_version(bytes, warpcc_fatbin::PtxVersion::new(7, 0));
     let read = |code: Result<DeviceCode<'_>>| code.and_then(|code| read_everything(&code)).is_ok();
-    match Archive::parse(bytes) {
+    match Archive::parse_whole(bytes) {
         Ok(archive) => archive.members.iter().filter_map(|member| member.scan()).all(read),
         Err(_) => read(DeviceCode::scan(bytes)),
     }

@@ -19,7 +19,7 @@ fn images() -> impl Strategy<Value = Vec<OwnedImage>> {
         let text = format!(".version 8.1\n.target {arch}\n{}", "ret;\n".repeat(lines));
         (Kind::Ptx, arch, text.into_bytes())
     });
-    let unknown = (9..u16::MAX, arch(), prop::collection::vec(any::<[u8; 8]>(), 0..5))
+    let unknown = (257..u16::MAX, arch(), prop::collection::vec(any::<[u8; 8]>(), 0..5))
         .prop_map(|(code, arch, words)| (Kind::Unknown(code), arch, words.concat()));
     prop::collection::vec(prop_oneof![3 => ptx, 1 => unknown], 0..6)
 }
@@ -93,6 +93,18 @@ proptest! {
         let pruned = prune(&write(&writer, &images), &[ImageName { kind: Kind::Ptx, arch: kept }]);
         let staying = images.iter().filter(|(kind, arch, _)| *kind != Kind::Ptx || *arch == kept);
         assert_eq!(pruned.unwrap().bytes, write(&writer, staying));
+    }
+
+    #[test]
+    fn ptx_is_whole_only_between_statements(cut in any::<prop::sample::Index>()) {
+        let header = ".version 8.1\n.target sm_80\n.address_size 64\n";
+        let kernel = ".visible .entry k(.param .u64 p) { { ret; } /* } */ .pragma \"}\"; }";
+        let is_whole = |text: &str| {
+            let module = DeviceCode::scan(text.as_bytes()).unwrap().modules().next().unwrap();
+            module.images().all(|image| image.verify(text.as_bytes()).is_ok())
+        };
+        assert!(is_whole(&format!("{header}{kernel}\n.file 1 \"k.cu\"")));
+        assert!(!is_whole(&format!("{header}{kernel}{}", &kernel[..1 + cut.index(kernel.len() - 1)])));
     }
 
     #[test]

@@ -12,11 +12,14 @@ use crate::device_files::{self, Location, Unit};
 
 /// Far more different images than a module can really have.
 const MOST_CANDIDATES: usize = 1000;
+/// Far more than an image with nothing in it takes. Larger ones are not expanded to find out.
+const LARGEST_BLANK_IMAGE: u64 = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Alone(Stage),
     DeviceLinked,
+    Blank,
 }
 
 /// A set of images, in order and without repeats.
@@ -66,6 +69,7 @@ impl Survey {
             for ((role, images), modules) in &unit.modules {
                 let verdict = match role {
                     Role::Alone(stage) => machine.judge(images, *stage),
+                    Role::Blank => Verdict::blank(),
                     Role::DeviceLinked => {
                         let inputs = unit.link_inputs.as_ref().unwrap_or(&self.link_inputs);
                         machine.judge_device_linked(images, inputs.iter().map(Vec::as_slice))
@@ -95,10 +99,14 @@ impl Survey {
                 }
                 Container::Offload(_) if images.is_empty() => continue,
                 Container::Offload(_) => Role::Alone(Stage::Linker),
+                Container::Fatbin | Container::DeviceLinked if is_blank(unit, &module)? => Role::Blank,
                 Container::DeviceLinked => Role::DeviceLinked,
                 Container::Fatbin | Container::Bare => Role::Alone(Stage::Driver),
             };
             modules.entry((role, images)).or_default().push(number);
+        }
+        if modules.keys().any(|(role, _)| *role != Role::Blank) {
+            modules.retain(|(role, _), _| *role != Role::Blank);
         }
         if !modules.is_empty() {
             let (location, link_inputs) =
@@ -109,16 +117,31 @@ impl Survey {
     }
 }
 
+/// nvcc's link adds a module with no code and no data, as does a source with only host code. Nothing
+/// is ever asked of it, so it cannot fail.
+fn is_blank(unit: &Unit<'_, '_>, module: &Module<'_>) -> Result<bool> {
+    if module.images().any(|image| image.full_size > LARGEST_BLANK_IMAGE || image.is_opaque()) {
+        return Ok(false);
+    }
+    for image in module.images() {
+        if !image.is_blank(&unit.expand(&image)?) {
+            return Ok(false);
+        }
+    }
+    Ok(module.images().next().is_some())
+}
+
 fn candidates(unit: &Unit<'_, '_>, module: &Module<'_>, gpus: &[Arch]) -> Result<Images> {
     let mut candidates = BTreeSet::new();
     for image in module.images().filter(|image| image.form != Form::Foreign) {
         let mut candidate = Candidate::from(&image);
-        // Only the cubin itself says which toolkit made it.
-        let matters = image.form == Form::Cubin && gpus.iter().any(|gpu| candidate.fits(*gpu));
+        let matters = matches!(image.form, Form::Cubin | Form::Ptx)
+            && (image.arch.is_none() || gpus.iter().any(|gpu| candidate.fits(*gpu)));
         if matters && !image.is_opaque() {
             let contents = unit.expand(&image)?;
-            let cubin = image.cubin(&contents).map_err(|error| unit.location.damaged(error))?;
-            candidate.toolkit = cubin.toolkit_release();
+            image.verify(&contents).map_err(|error| unit.location.damaged(error))?;
+            // Only the cubin itself says which toolkit made it.
+            candidate.toolkit = image.cubin(&contents).ok().and_then(|it| it.toolkit_release());
         }
         candidates.insert(candidate);
         if candidates.len() > MOST_CANDIDATES {

@@ -21,7 +21,7 @@ pub struct Row<'a> {
     arch: String,
     ptx_version: Option<String>,
     compression: &'static str,
-    stored_size: usize,
+    stored_size: u64,
     full_size: u64,
     offset: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +49,7 @@ impl<'a> Row<'a> {
             arch: image.arch_name(),
             ptx_version: image.ptx_version.map(|version| version.to_string()),
             compression: image.compression.name(),
-            stored_size: image.stored.len(),
+            stored_size: image.stored_size,
             full_size: image.full_size,
             offset: image.offset,
             identifier: identifier.map(|name| String::from_utf8_lossy(name).into_owned()),
@@ -71,7 +71,7 @@ struct Total {
 impl Total {
     fn add(&mut self, row: &Row<'_>) {
         self.images += 1;
-        self.stored_size += row.stored_size as u64;
+        self.stored_size += row.stored_size;
         self.full_size = self.full_size.saturating_add(row.full_size);
     }
 }

@@ -7,6 +7,8 @@ use super::Driver;
 /// Tegra's archs, for which NVIDIA promises no binary compatibility.
 const TEGRA: [u32; 6] = [32, 53, 62, 72, 87, 101];
 
+const FIRST_WITH_TILES: Release = Release::new(13, 1);
+
 /// What matters of one image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Candidate {
@@ -15,7 +17,7 @@ pub struct Candidate {
     pub arch: Option<Arch>,
     pub ptx_version: Option<PtxVersion>,
     pub compression: Compression,
-    /// For a cubin, the release that assembled it, if that is known.
+    /// For a cubin, the release that assembled it, if that is known. For Tile IR, its version.
     pub toolkit: Option<Release>,
 }
 
@@ -30,6 +32,7 @@ pub enum Stage {
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outcome {
+    NothingToRun,
     MachineCode,
     CompilesIr,
     CompilesPtx,
@@ -45,6 +48,10 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    pub fn blank() -> Self {
+        Self::new(Outcome::NothingToRun, "it holds no code and no data".to_owned())
+    }
+
     fn new(outcome: Outcome, reason: String) -> Self {
         Self { outcome, reason, hint: None }
     }
@@ -64,7 +71,8 @@ pub struct Machine {
 impl From<&DeviceImage<'_>> for Candidate {
     fn from(image: &DeviceImage<'_>) -> Self {
         let &DeviceImage { form, arch, ptx_version, compression, .. } = image;
-        Self { form, arch, ptx_version, compression, toolkit: None }
+        let toolkit = image.entry.and_then(|entry| entry.tile_version());
+        Self { form, arch, ptx_version, compression, toolkit }
     }
 }
 
@@ -89,6 +97,7 @@ impl Candidate {
             Form::Cubin => format!("sm_{id}"),
             Form::Ptx => format!("compute_{id}"),
             Form::Nvvm => format!("lto_{id}"),
+            Form::Tile => format!("Tile IR for compute_{id}"),
             form => format!(
                 "{form} for {}",
                 self.arch.map_or("any arch".to_owned(), |arch| arch.to_string())
@@ -113,7 +122,8 @@ impl Machine {
             (None, None, Some(ir)) => {
                 Verdict::new(Outcome::CompilesIr, format!("{} is still to be compiled", ir.name()))
             }
-            (None, None, None) => self.nothing_fits(images),
+            (None, None, None) => best(&[Form::Tile])
+                .map_or_else(|| self.nothing_fits(images), |tile| self.compile_tile(tile)),
         }
     }
 
@@ -231,6 +241,24 @@ impl Machine {
             }
         };
         Verdict::fails(format!("{reason} takes up to {highest} (\"unsupported toolchain\")"), hint)
+    }
+
+    fn compile_tile(&self, tile: &Candidate) -> Verdict {
+        let (name, version) = (tile.name(), tile.toolkit.unwrap_or(FIRST_WITH_TILES));
+        match self.driver {
+            Some(driver) if driver.release() < FIRST_WITH_TILES => Verdict::fails(
+                format!("only {name} fits, and driver {driver} cannot compile Tile IR"),
+                format!("use driver {version} or later"),
+            ),
+            Some(driver) if driver.release() < version => Verdict::new(
+                Outcome::Unknown,
+                format!("{name} is version {version}, which driver {driver} may not take"),
+            ),
+            _ => Verdict::new(
+                Outcome::CompilesIr,
+                format!("no machine code fits, and {name} (version {version}) does"),
+            ),
+        }
     }
 
     fn nothing_fits(&self, images: &[Candidate]) -> Verdict {

@@ -1,6 +1,7 @@
 //! NVIDIA's fatbin container: a 16-byte header, then one entry per image. All little-endian.
 
 mod compression;
+mod concat;
 mod read;
 mod write;
 
@@ -55,6 +56,8 @@ pub enum Kind {
     Ptx,
     /// The IR of NVIDIA's link-time optimizer.
     Nvvm,
+    /// The bytecode of tile kernels, which `tileiras` or the driver compiles.
+    Tile,
     Unknown(u16),
 }
 
@@ -64,6 +67,7 @@ impl Kind {
             1 => Self::Ptx,
             2 => Self::Cubin,
             8 => Self::Nvvm,
+            128 => Self::Tile,
             other => Self::Unknown(other),
         }
     }
@@ -73,6 +77,7 @@ impl Kind {
             Self::Ptx => 1,
             Self::Cubin => 2,
             Self::Nvvm => 8,
+            Self::Tile => 128,
             Self::Unknown(code) => code,
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Compression, ENTRY_HEADER_SIZE, ENTRY_VERSION, Kind, field, flag, with_header};
+use crate::span::Span;
 use crate::{Arch, Cubin, Error, Result, Suffix, ptx};
 
 const NVVM_MAGIC: [u8; 4] = [0xED, 0x43, 0x4E, 0x7F];
@@ -93,27 +94,19 @@ impl Writer {
             Kind::Ptx => self.ptx(image)?,
             Kind::Cubin => self.cubin(image)?,
             Kind::Nvvm => self.nvvm(image)?,
-            Kind::Unknown(_) => Payload { bytes: image.bytes.into(), ..Payload::default() },
+            Kind::Tile | Kind::Unknown(_) => {
+                Payload { bytes: image.bytes.into(), ..Payload::default() }
+            }
         };
-        let mut entry = self.header(image, &payload)?;
-        let mut flags = self.flags(image.arch) | payload.flags;
+        let mut header = self.header(image, &payload)?;
+        put(&mut header, field::FLAGS, (self.flags(image.arch) | payload.flags).to_le_bytes());
         let compression = if payload.compressible { self.compression } else { Compression::None };
-        let mut stored = compression.compress(&payload.bytes, self.zstd_level)?;
+        let stored = compression.compress(&payload.bytes, self.zstd_level)?;
         if stored.len() < payload.bytes.len() {
-            flags |= if compression == Compression::Lz4 { flag::LZ4 } else { flag::ZSTD };
-            put(&mut entry, field::COMPRESSED_SIZE, size_field(stored.len())?);
-            put(&mut entry, field::FULL_SIZE, (payload.bytes.len() as u64).to_le_bytes());
+            with_payload(header, compression, &stored, payload.bytes.len())
         } else {
-            stored = Cow::Borrowed(&payload.bytes);
+            with_payload(header, Compression::None, &payload.bytes, 0)
         }
-        put(&mut entry, field::FLAGS, flags.to_le_bytes());
-        put(
-            &mut entry,
-            field::PADDED_SIZE,
-            (stored.len() as u64).next_multiple_of(8).to_le_bytes(),
-        );
-        push_padded(&mut entry, &stored);
-        Ok(entry)
     }
 
     fn header(&self, image: &Image<'_>, payload: &Payload<'_>) -> Result<Vec<u8>> {
@@ -135,8 +128,6 @@ impl Writer {
             header.extend(size_field(*length)?);
             push_padded(&mut header, data);
         }
-        let size = size_field(header.len())?;
-        put(&mut header, field::HEADER_SIZE, size);
         Ok(header)
     }
 
@@ -197,16 +188,37 @@ impl Writer {
     }
 }
 
+/// Makes a header into an entry, by filling in its sizes and adding the stored bytes.
+pub(super) fn with_payload(
+    mut entry: Vec<u8>,
+    compression: Compression,
+    stored: &[u8],
+    full_size: usize,
+) -> Result<Vec<u8>> {
+    let header_size = size_field(entry.len())?;
+    put(&mut entry, field::HEADER_SIZE, header_size);
+    put(&mut entry, field::PADDED_SIZE, (stored.len() as u64).next_multiple_of(8).to_le_bytes());
+    if compression != Compression::None {
+        let own = if compression == Compression::Lz4 { flag::LZ4 } else { flag::ZSTD };
+        let flags = Span::new(&entry).u64(field::FLAGS) | own;
+        put(&mut entry, field::FLAGS, flags.to_le_bytes());
+        put(&mut entry, field::COMPRESSED_SIZE, size_field(stored.len())?);
+        put(&mut entry, field::FULL_SIZE, (full_size as u64).to_le_bytes());
+    }
+    push_padded(&mut entry, stored);
+    Ok(entry)
+}
+
 fn text_options(options: &str) -> (Vec<u8>, usize) {
     ([options.as_bytes(), &[0]].concat(), options.len())
 }
 
-fn size_field(size: usize) -> Result<[u8; 4]> {
+pub(super) fn size_field(size: usize) -> Result<[u8; 4]> {
     let size = u32::try_from(size).map_err(|_| Error::new("a fatbin's field cannot hold 4 GiB"))?;
     Ok(size.to_le_bytes())
 }
 
-fn put<const N: usize>(header: &mut [u8], at: usize, value: [u8; N]) {
+pub(super) fn put<const N: usize>(header: &mut [u8], at: usize, value: [u8; N]) {
     header[at..at + N].copy_from_slice(&value);
 }
 

@@ -65,6 +65,23 @@ impl<'a> Archive<'a> {
         Ok(Self { members, is_thin: file.is_thin() })
     }
 
+    /// As [`Self::parse`], and fails if the archive's own tables name members that it lacks. A linker
+    /// minds that only when it needs one of them.
+    pub fn parse_whole(bytes: &'a [u8]) -> Result<Self> {
+        let archive = Self::parse(bytes)?;
+        let symbols = ArchiveFile::parse(bytes).and_then(|file| file.symbols());
+        let mut symbols = symbols.ok().flatten().into_iter().flatten().map_while(|it| it.ok());
+        if symbols.any(|symbol| symbol.offset().0 >= bytes.len() as u64)
+            || long_names(bytes).is_some_and(|count| count > archive.members.len())
+        {
+            return Err(Error::at(
+                bytes.len(),
+                "the archive is cut short: it lacks members that it lists",
+            ));
+        }
+        Ok(archive)
+    }
+
     /// The archive that was parsed from `bytes`, with each member's contents as `change` gives them.
     /// The members must keep their symbols, since the index is only moved.
     pub(crate) fn rewrite(
@@ -95,6 +112,20 @@ impl<'a> Archive<'a> {
         }
         move_index(&mut archive[MAGIC_SIZE..tables_size], &moved)?;
         Ok(archive)
+    }
+}
+
+/// How many names GNU's table has. It is the first entry, or follows the index.
+fn long_names(bytes: &[u8]) -> Option<usize> {
+    let mut rest = bytes.get(MAGIC_SIZE..)?;
+    loop {
+        let (header, after) = rest.split_at_checked(HEADER_SIZE)?;
+        let size: usize = str::from_utf8(&header[SIZE_FIELD]).ok()?.trim_end().parse().ok()?;
+        match header[NAME_FIELD].trim_ascii_end() {
+            b"//" => return Some(memchr::memmem::find_iter(after.get(..size)?, b"/\n").count()),
+            b"/" | b"/SYM64/" => rest = after.get(size.next_multiple_of(2)..)?,
+            _ => return None,
+        }
     }
 }
 
