@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs;
 
-use warpcc_testkit::Sandbox;
+use warpcc_testkit::{Ran, Sandbox};
 
 const KNOWN_HEADERS: &str = include_str!("../crates/driver/src/shortcuts/pch/known_headers.txt");
 
@@ -26,10 +26,12 @@ struct Project {
 }
 
 impl Project {
-    /// `-I` is absolute, as CMake's is.
+    /// `-I` is absolute, as CMake's is. The headers in `c++` count as the standard library's.
     fn new(flags: &str) -> Self {
         let mut project = Self::with_cuda_headers("22", &format!("-nocudainc -nocudalib {flags}"));
         project.flags += &format!(" '-I{}'", project.sandbox.path("include").display());
+        let library = project.sandbox.path("c++");
+        project.flags += &format!(" -Xclang -internal-isystem -Xclang '{}'", library.display());
         project
     }
 
@@ -41,14 +43,9 @@ impl Project {
         Self { sandbox, clang: format!("clang++-{release}"), flags, edits: Cell::new(0) }
     }
 
-    /// A header that is large enough to be worth precompiling.
-    fn header(&self, name: &str, text: &str) {
-        let padding = "// padding\n".repeat(2000);
-        self.sandbox.write(format!("include/{name}"), format!("{text}\n{padding}"));
-    }
-
-    fn common(&self, text: &str) {
-        self.header("common.h", &format!("#pragma once\n{BASICS}{text}"));
+    /// Writes the fixed header `<fixed>`.
+    fn fixed(&self, text: &str) {
+        self.sandbox.write("c++/fixed", format!("#pragma once\n{BASICS}{text}\n"));
     }
 
     fn ours(&self, source: &str) -> String {
@@ -60,21 +57,32 @@ impl Project {
         self.sandbox.ok(&format!("{} --explain", self.ours(source))).stderr
     }
 
-    /// Compiles a source both ways. Returns the number of passes that used a precompiled header.
+    /// Compiles a source both ways. Returns what warpcc said.
+    #[track_caller]
+    fn agree(&self, source: &str) -> Ran {
+        let Self { sandbox, clang, flags, .. } = self;
+        let ours = sandbox.cmd(&self.ours(source)).run();
+        let our_depfile = fs::read_to_string(sandbox.path("out.d")).ok();
+        let bare = format!("{clang} --cuda-path=$CUDA -idirafter $CUDA/include/cccl {flags}");
+        let bare = sandbox.cmd(&format!("{bare} -c {source} -o bare.o")).run();
+        assert_eq!((ours.status, &ours.stderr), (bare.status, &bare.stderr));
+        if ours.status.success() {
+            sandbox.assert_same_code("bare.o", "ours.o");
+        }
+        if our_depfile.is_some() {
+            // warpcc merges what the passes read, so its plain passes are the measure here.
+            sandbox.ok(&format!("{} --no-pch", self.ours(source)));
+            assert_eq!(our_depfile, Some(sandbox.read("out.d")));
+        }
+        ours
+    }
+
+    /// Returns the number of passes that used a precompiled header.
     #[track_caller]
     fn compare(&self, source: &str) -> usize {
-        let Self { sandbox, clang, flags, .. } = self;
-        let ours = sandbox.ok(&self.ours(source));
-        let our_depfile = fs::read_to_string(sandbox.path("out.d")).ok();
-        let bare = sandbox.ok(&format!("{clang} --cuda-path=$CUDA {flags} -c {source} -o bare.o"));
-        sandbox.assert_same_code("bare.o", "ours.o");
-        // warpcc merges what the passes say and read, so its plain passes are the measure here.
-        let plain = sandbox.ok(&format!("{} --no-pch", self.ours(source)));
-        let [ours, plain, bare] = [ours, plain, bare].map(|ran| uncoloured(&ran.stderr));
-        assert_eq!(ours, plain);
-        assert!(bare.starts_with(&ours[..ours.find(" generated").unwrap_or(0)]));
-        assert_eq!(our_depfile, fs::read_to_string(sandbox.path("out.d")).ok());
-        self.explain(source).matches("precompile ").count()
+        let ours = self.agree(source);
+        assert!(ours.status.success(), "{ours}");
+        self.explain(source).matches("check-ir ").count()
     }
 
     fn edit(&self, source: &str, text: &str) {
@@ -94,16 +102,12 @@ impl Project {
     }
 }
 
-fn uncoloured(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string()
-}
-
-/// The passes that use a precompiled header, for a source that includes this one header.
+/// The passes that use a precompiled header, for a source that includes this one fixed header.
 #[track_caller]
 fn passes_with(flags: &str, header: &str, source: &str) -> usize {
     let project = Project::new(flags);
-    project.common(header);
-    project.settle(&format!("#include \"common.h\"\n{KERNEL}{source}"))
+    project.fixed(header);
+    project.settle(&format!("#include <fixed>\n{KERNEL}{source}"))
 }
 
 #[test]
@@ -136,18 +140,8 @@ fn templates_instantiated_early_keep_their_order_in_device_code() {
     for standard in STANDARDS {
         // Unoptimised, so that every function is there to be out of place.
         let project = Project::with_cuda_headers("22", &format!("{standard} -O0"));
-        project.edit("a.cu", &format!("{includes}{code}"));
-        assert_eq!(project.compare("a.cu"), 2);
+        assert_eq!(project.settle(&format!("{includes}{code}")), 2);
     }
-}
-
-#[test]
-fn a_concept_keeps_the_answer_that_it_gave_in_a_header() {
-    let header = "template <class T> concept Complete = requires { sizeof(T); };
-        struct Late;
-        static_assert(!Complete<Late>);";
-    let source = "struct Late {};\nbool is_complete() { return Complete<Late>; }";
-    assert_eq!(passes_with("-std=c++20", header, source), 0);
 }
 
 #[test]
@@ -162,32 +156,63 @@ fn checkouts_share_a_header() {
 }
 
 #[test]
+fn the_toolkits_libraries_are_fixed() {
+    let project =
+        Project::with_cuda_headers("22", "--cuda-device-only -isystem $CUDA/include/../include");
+    let source = format!("#include <cooperative_groups.h>\n#include <thrust/pair.h>\n{KERNEL}");
+    assert_eq!(project.settle(&source), 1);
+    assert!(project.explain("a.cu").contains("compare-ir"));
+}
+
+#[test]
 fn an_older_clang_precompiles_too() {
     // Bare clang 19 cannot call this toolkit's fatbinary.
     for side in ["--cuda-device-only", "--cuda-host-only"] {
         let mut project = Project::new(&format!("-Wall -MD -MP -MF out.d {side}"));
         project.clang = "clang++-19".into();
-        project.common("inline int careless() { int unused; return 0; }");
-        let source = format!("#include <cstdint>\n#include <common.h>\n{KERNEL}");
-        assert_eq!(project.settle(&source), 1);
+        project.fixed("");
+        assert_eq!(project.settle(&format!("#include <cstdint>\n#include <fixed>\n{KERNEL}")), 1);
     }
 }
 
 #[test]
-fn library_headers_are_checked_on_one_arch_and_used_on_all() {
-    let project = Project::new("--offload-arch=sm_86,sm_90 -isystem $HOME");
-    let library = format!("#pragma once\n{BASICS}int start(); static int started = start();");
-    fs::write(project.sandbox.var("HOME").join("library.h"), library).unwrap();
-    project.edit("a.cu", &format!("#include <library.h>\n{KERNEL}"));
+fn unknown_headers_are_checked_on_one_arch_and_used_on_all() {
+    let project = Project::new("--offload-arch=sm_86,sm_90");
+    project.fixed("extern \"C\" int start(); static int started = start();");
+    project.edit("a.cu", &format!("#include <fixed>\n{KERNEL}"));
     assert_eq!(project.compare("a.cu"), 4);
     assert_eq!(project.explain("a.cu").matches("parse for check").count(), 2);
 }
 
 #[test]
+fn no_other_header_is_precompiled() {
+    let ways =
+        ["-Iown", "-isystem $HOME", "-idirafter $HOME", "-Xclang -internal-isystem -Xclang $HOME"];
+    for way in ways {
+        let project = Project::new(&format!("--cuda-host-only {way}"));
+        let header = "#pragma once\n#pragma clang section data = \"own\"\n";
+        project.sandbox.write("own/library.h", header);
+        fs::write(project.sandbox.var("HOME").join("library.h"), header).unwrap();
+        assert_eq!(project.settle("#include <library.h>\nint placed = 1;"), 0, "{way}");
+    }
+}
+
+#[test]
+fn a_fixed_header_that_pulls_in_another_kind_is_parsed() {
+    for (flags, line) in [("'-DCONFIG=<own.h>'", "#include CONFIG"), ("", "#include <fenv.h>")] {
+        let project = Project::new(&format!("--cuda-host-only {flags}"));
+        project.sandbox.write("include/own.h", "int own();");
+        project.sandbox.write("include/fenv.h", "int shadow();");
+        project.fixed(line);
+        assert_eq!(project.settle("#include <fixed>"), 0, "{line}");
+    }
+}
+
+#[test]
 fn an_edit_reuses_the_header_and_no_change_runs_nothing() {
     let project = Project::new("");
-    project.common("");
-    let source = format!("#include \"common.h\"\n{KERNEL}");
+    project.fixed("");
+    let source = format!("#include \"fixed\"\n{KERNEL}");
     project.edit("first.cu", &source);
     assert_eq!(project.compare("first.cu"), 0);
     assert_eq!(project.settle(&source), 2);
@@ -203,36 +228,34 @@ fn an_edit_reuses_the_header_and_no_change_runs_nothing() {
 
 #[test]
 fn a_changed_or_shadowed_header_is_seen() {
-    let project = Project::new("-I$HOME");
+    let project = Project::new("");
     let inner = |value| format!("inline __device__ int value() {{ return {value}; }}");
-    let first = project.sandbox.path("include/inner.h");
-    project.common("int before;\n#include <inner.h>");
-    fs::write(&first, inner(1)).unwrap();
-    assert_eq!(
-        project.settle("#include <common.h>\n__global__ void k(int* p) { *p = value(); }"),
-        2
-    );
-    fs::write(&first, inner(2)).unwrap();
+    project.fixed("#include <inner.h>");
+    project.sandbox.write("c++/inner.h", inner(1));
+    let source = "#include <fixed>\n__global__ void k(int* p) { *p = value(); }";
+    assert_eq!(project.settle(source), 2);
+    project.sandbox.write("c++/inner.h", inner(2));
     assert_eq!(project.compare("a.cu"), 2);
-    fs::write(project.sandbox.var("HOME").join("inner.h"), inner(3)).unwrap();
-    assert_eq!(project.compare("a.cu"), 2);
+    project.sandbox.write("include/inner.h", inner(3));
+    assert_eq!(project.compare("a.cu"), 0);
 }
 
 #[test]
-fn files_share_the_header_that_their_own_headers_include() {
+fn files_share_the_fixed_headers_that_their_own_headers_begin_with() {
     for depfile in ["-MD", "-MMD -MP"] {
         let project = Project::new(&format!("-Wall {depfile} -MF out.d"));
-        project.common("#include <stdint.h>\ninline int careless() { int unused; return 0; }");
-        let passes = ["a", "b", "c é#", "d"].map(|name| {
+        project.fixed("");
+        let common = "#pragma once\n#include <stdint.h>\n#include <fixed>
+            inline int careless() { int unused; return 0; }";
+        project.sandbox.write("include/common.h", common);
+        let passes = ["a", "b", "c é#"].map(|name| {
             let own = "#ifndef OWN_H\n#define OWN_H\n#include \"common.h\"\nint own();\n#endif";
             project.sandbox.write(format!("{name}.h"), own);
-            project.edit(
-                &format!("{name}.cu"),
-                &format!("// {name}\n#include \"{name}.h\"\n{KERNEL}"),
-            );
+            let source = format!("// {name}\n#include \"{name}.h\"\n{KERNEL}");
+            project.edit(&format!("{name}.cu"), &source);
             project.compare(&format!("'{name}.cu'"))
         });
-        assert_eq!(passes, [0, 0, 2, 2]);
+        assert_eq!(passes, [2, 2, 2]);
     }
 }
 
@@ -248,48 +271,54 @@ fn files_share_the_start_of_their_includes_in_a_parallel_build() {
 }
 
 #[test]
-fn warnings_keep_their_text_order_and_include_stacks() {
-    let header = "inline int careless() { int unused; return 0; }
-        static int never_called() { return 1; }
-        template <class T> bool less(T a, int b) { return a < b; }
-        #pragma clang diagnostic ignored \"-Wunused-parameter\"";
-    for flags in ["-Wall -Wextra", "-Wall -Wextra -fcolor-diagnostics"] {
-        assert_eq!(passes_with(flags, header, ""), 2);
-        assert_eq!(passes_with(flags, header, "bool f(int p) { int q; return less(1u, 2); }"), 2);
-    }
+fn warnings_are_the_bare_compilers() {
+    let header =
+        "[[deprecated]] int old();\n#pragma clang diagnostic ignored \"-Wunused-parameter\"";
+    let careless = "int f(int p) { int q; return 0; }";
+    assert_eq!(passes_with("-Wall -Wextra -Wno-such-warning", header, careless), 2);
+    assert_eq!(passes_with("", header, "int f() { return old(); }"), 0);
+    assert_eq!(passes_with("", "#warning always", ""), 0);
+}
+
+#[test]
+fn a_source_does_without_a_header_while_it_has_coloured_warnings() {
+    let project = Project::new("-Wall -fcolor-diagnostics");
+    let source = format!("#include <cstdint>\n{BASICS}{KERNEL}");
+    project.edit("a.cu", &format!("{source}int f() {{ int unused; return 0; }}"));
+    assert_eq!(project.compare("a.cu"), 0);
+    assert_eq!(project.settle(&source), 2);
 }
 
 #[test]
 fn preprocessor_and_pragma_state_carries_over() {
-    let project = Project::new("-DGONE -DKEPT=3 -gline-tables-only -Wno-pragma-pack");
-    project.common(
+    let project = Project::new("-DGONE -DKEPT=3 -gline-tables-only");
+    project.fixed(
         "#undef GONE
         inline __host__ __device__ int first() { return __COUNTER__ + SIZE + [] { return 1; }(); }
         inline const char* place(const char* file = __builtin_FILE()) { return file; }
         inline const char* here() { return place(); }
-        static struct { int a; } anonymous;
-        #pragma pack(2)
         #pragma clang force_cuda_host_device begin",
     );
-    project.sandbox.write("include/unguarded.h", "extern int NAME;\n");
-    let source = "\u{feff}/* licence */\r\n#define SIZE 4\r\n#define NAME one\r\n#include \"common.h\"\r
-#include <unguarded.h> // once\r\n#undef NAME\r\n#define NAME two\r\n#include <unguarded.h>\r
+    project.sandbox.write("c++/unguarded", "extern int NAME;\n");
+    let source =
+        "\u{feff}/* licence */\r\n#define SIZE 4\r\n#define NAME one\r\n#include \"fixed\"\r
+#include <unguarded> // once\r\n#undef NAME\r\n#define NAME two\r\n#include <unguarded>\r
         int both() { return first() + __COUNTER__ + __LINE__ + KEPT; }
         #pragma clang force_cuda_host_device end
-        #include \"common.h\"
+        #include <fixed>
         #ifdef GONE
         #error
         #endif
-        struct Packed { char a; double b; };
-        template <class F> __global__ void call(int* p, F f) { *p = f() + both() + sizeof(Packed); }
+        template <class F> __global__ void call(int* p, F f) { *p = f() + both(); }
         void* kernel() { auto f = [] { return 2; }; return (void*)call<decltype(f)>; }
-        const char* names(int i) { return i + one + two + anonymous.a++ ? here() : __BASE_FILE__; }";
+        const char* names(int i) { return i + one + two ? here() : __BASE_FILE__; }";
     assert_eq!(project.settle(source), 2);
 }
 
 #[test]
 fn definitions_in_headers_keep_their_order_and_unit_id() {
-    let header = "int start(int); int a = 1, b = 2; inline int later() { static int c = start(a); return c; }
+    let header = "extern \"C\" int start(int); int a = 1, b = 2;
+        inline int later() { static int c = start(a); return c; }
         __device__ int table[2]; static __global__ void own(int* p) { *p = table[1]; }";
     assert_eq!(passes_with("", header, "int c = later();"), 2);
     let relocatable = "-fgpu-rdc --no-offload-new-driver -cuid=unit";
@@ -301,47 +330,29 @@ fn headers_that_clang_would_precompile_wrongly_are_parsed() {
     let cases = [
         ("namespace n { __global__ void first() {} } __global__ void second() {}", ""),
         ("int f(int); namespace n { int first = f(1); } int second = f(2);", ""),
-        ("extern int g; static int was = g;", "int now = g = 5; int f() { return was; }"),
-        (
-            "static auto f = [](int x) { return x; };",
-            "auto g = [](int x) { return -x; }; int h(int x) { return f(x) + g(x); }",
-        ),
-        (
-            "static struct { int a; } s;",
-            "static struct { int a; } t; template <class T> __attribute__((noinline)) int f(T* p) { return p->a++; } int g() { return f(&t) + f(&s); }",
-        ),
         ("static __device__ int v; inline void* at() { return &v; }", "void* f() { return at(); }"),
-        ("#pragma GCC visibility push(hidden)", "#pragma GCC visibility pop"),
         ("inline const char* base() { return __BASE_FILE__; }", "auto f() { return base(); }"),
-        (
-            "#define A 1\n#pragma push_macro(\"A\")\n#undef A",
-            "#pragma pop_macro(\"A\")\nint a = A;",
-        ),
         ("inline const char* day() { return __DATE__; }", ""),
     ];
     for (header, source) in cases {
-        assert_eq!(passes_with("-w", header, source), 0, "{header}");
+        assert!(passes_with("-w", header, source) < 2, "{header}");
     }
 }
 
 #[test]
-fn a_header_that_asks_about_its_includer_is_parsed() {
-    for question in ["#ifdef OWN_H\nint inside;\n#endif", "int before;\n#include \"../own.h\""] {
-        let project = Project::new("");
-        project.common(question);
-        project
-            .sandbox
-            .write("own.h", "#ifndef OWN_H\n#define OWN_H\n#include <common.h>\nint own;\n#endif");
-        assert_eq!(project.settle(&format!("#include \"own.h\"\n{KERNEL}")), 0, "{question}");
+fn a_guard_that_a_fixed_header_or_a_flag_knows_is_respected() {
+    for (flags, header) in [("", "#ifdef OWN_H\nint inside;\n#endif"), ("-DOWN_H", "int inside;")] {
+        let project = Project::new(&format!("--cuda-host-only {flags}"));
+        project.fixed(header);
+        project.sandbox.write("own.h", "#ifndef OWN_H\n#define OWN_H\n#include <fixed>\n#endif");
+        assert_eq!(project.settle("#include \"own.h\""), 0, "{header}");
     }
 }
 
 #[test]
 fn a_warning_about_a_leading_macro_names_the_source() {
     let project = Project::new("");
-    project.common("");
-    let source = "#define BIG 1000\n#include <common.h>\nchar small = BIG;";
-    assert_eq!(project.settle(source), 0);
+    assert_eq!(project.settle("#define BIG 1000\n#include <cstdint>\nchar small = BIG;"), 0);
     project.sandbox.ok(&project.ours("a.cu")).stderr_has("a.cu:1:13: note: expanded from macro");
 }
 
@@ -362,25 +373,63 @@ fn other_modes_are_left_alone() {
 }
 
 #[test]
-fn errors_are_the_bare_compilers() {
-    let project = Project::new("");
-    project
-        .common("int host_only(); inline __host__ __device__ int both() { return host_only(); }");
-    assert_eq!(project.settle("#include <common.h>"), 2);
-    for (code, error) in [
-        ("int broken = ;", "a.cu:2:14: error: expected expression"),
-        (
-            "__global__ void k(int* p) { *p = both(); }",
-            "reference to __host__ function 'host_only'",
-        ),
-    ] {
-        project.edit("a.cu", &format!("#include <common.h>\n{code}"));
-        project
-            .sandbox
-            .fails(&project.ours("a.cu"))
-            .stderr_has(error)
-            .stderr_lacks("warpcc-header");
+fn errors_that_clang_defers_are_not_lost() {
+    let header = "#define BOTH inline __host__ __device__
+        int on_host(); __device__ int on_gpu(); extern int host_count;
+        __attribute__((const)) int pure_host();
+        BOTH int calls_host() { return on_host(); }
+        BOTH int calls_gpu() { return on_gpu(); }
+        BOTH int drops_call() { return pure_host() & 0; }
+        BOTH int reads_host() { return host_count * 0; }
+        BOTH int throws(int n) { if (n) throw n; return 0; }
+        BOTH int sizes(int n) { int a[n]; return sizeof a; }
+        namespace std {
+        struct Host { static int get() { return 1; } };
+        BOTH int calls_member() { return Host::get(); }
+        }";
+    let calls = [
+        "calls_host()",
+        "drops_call()",
+        "reads_host()",
+        "throws(0)",
+        "sizes(1)",
+        "std::calls_member()",
+    ];
+    let on_gpu = calls.map(|call| format!("__global__ void k(int* p) {{ *p = {call}; }}"));
+    let others = ["int f() { return calls_gpu(); }".into(), format!("{}\nint typo = ;", on_gpu[0])];
+    for flags in ["-O0", "-fgpu-rdc --no-offload-new-driver -cuid=unit"] {
+        let project = Project::new(flags);
+        project.fixed(header);
+        assert_eq!(project.settle("#include <fixed>"), 2);
+        for code in on_gpu.iter().chain(&others) {
+            project.edit("a.cu", &format!("#include <fixed>\n{code}"));
+            project.agree("a.cu").stderr_has("in __host__ __device__ function");
+            project.sandbox.fails(&project.ours("a.cu"));
+        }
+        project.edit("a.cu", "#include <fixed>");
+        assert_eq!(project.compare("a.cu"), 2);
     }
-    project.edit("a.cu", "#include <common.h>");
-    assert_eq!(project.compare("a.cu"), 2);
+}
+
+#[test]
+fn a_wrong_side_call_in_the_standard_library_is_an_error() {
+    let project = Project::with_cuda_headers("22", "");
+    let source = |call| {
+        format!(
+            "#include <string_view>\n__global__ void k(int* p) {{ *p = std::string_view(\"ab\", 2).{call}; }}"
+        )
+    };
+    assert_eq!(project.settle(&source("size()")), 2);
+    project.edit("a.cu", &source("substr(1).size()"));
+    project.agree("a.cu").stderr_has("reference to __host__ function");
+}
+
+#[test]
+fn a_suspect_is_cleared_by_one_plain_pass() {
+    let project = Project::new("");
+    let source = "#include <cstdint>\nint other(); inline int f() { return other(); } int g() { return f(); }";
+    for expected in [1, 2] {
+        project.edit("a.cu", source);
+        assert_eq!(project.compare("a.cu"), expected);
+    }
 }

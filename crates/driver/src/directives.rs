@@ -41,19 +41,6 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
-/// The words, literals and single punctuation marks of preprocessed code.
-pub fn tokens(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let mut start = skip_blanks(text, at);
-        while *text.get(start)? == b'#' {
-            start = skip_blanks(text, line_end(text, start));
-        }
-        at = piece_end(text, start).max(start + split_word(&text[start..]).0.len());
-        Some(&text[start..at])
-    })
-}
-
 impl<'a> Line<'a> {
     pub fn is(&self, wanted: &str) -> bool {
         self.directive.is_some_and(|(name, _)| name == wanted.as_bytes())
@@ -108,7 +95,7 @@ pub fn guard(text: &[u8]) -> Option<Guard<'_>> {
     rest.next().is_none().then_some(Guard::Macro(name))
 }
 
-/// Whether clang would read this text without a remark, and count its lines by their line feeds.
+/// Whether clang would read this text without a remark, and split it into the same lines.
 pub fn is_unremarkable(text: &[u8]) -> bool {
     let count = |part: &str| memmem::find_iter(text, part).count();
     let is_spliced = |line: &[u8]| line.trim_ascii_end().ends_with(b"\\");
@@ -119,11 +106,7 @@ pub fn is_unremarkable(text: &[u8]) -> bool {
         && !text.split(|&byte| byte == b'\n').any(is_spliced)
 }
 
-pub fn line_number(text: &[u8], offset: usize) -> usize {
-    1 + memchr::memchr_iter(b'\n', &text[..offset]).count()
-}
-
-fn is_word(byte: u8) -> bool {
+pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || !byte.is_ascii()
 }
 
@@ -258,7 +241,6 @@ mod tests {
                 line.include();
             }
             guard(text.as_bytes());
-            prop_assert!(tokens(text.as_bytes()).all(|token| !token.is_empty()));
         }
     }
 }

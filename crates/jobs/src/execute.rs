@@ -39,6 +39,7 @@ impl Execution<'_> {
             Action::Builtin(builtin) => self.run_builtin(builtin),
         };
         report.time = start.elapsed();
+        self.rename_output();
         report.side_files = recorder.map(|recorder| recorder.side_files()).unwrap_or_default();
         let scrub = |text: &[u8]| self.work.scrub(text);
         report.printed.stdout = scrub(&report.printed.stdout);
@@ -81,6 +82,16 @@ impl Execution<'_> {
         let Job { inputs, outputs, .. } = self.job;
         let mut new = outputs.iter().filter(|output| is_work(output) && !inputs.contains(output));
         new.try_for_each(|output| self.work.make_room(output).map(drop))
+    }
+
+    /// If this fails, the output is missing, which its readers report.
+    fn rename_output(&self) {
+        let Some((folder, output)) = &self.job.renamed else { return };
+        let [folder, output] = [folder, output].map(|it| self.work.locate(it, &self.settings.cwd));
+        if let Some(file) = folder.read_dir().into_iter().flatten().flatten().next() {
+            let _ = fs::rename(file.path(), output);
+        }
+        let _ = fs::remove_dir_all(folder);
     }
 
     fn remove_outside_outputs(&self) {

@@ -36,6 +36,9 @@ pub struct Job {
     pub scrubbed: Vec<PathBuf>,
     /// Scrubbed inputs that only this job reads, and that name the real work folder while it runs.
     pub unscrubbed: Vec<PathBuf>,
+    /// A work folder in which the program writes one file under a name of its own choosing, and the
+    /// output that this file becomes.
+    pub renamed: Option<(PathBuf, PathBuf)>,
     /// The output holds the time and size of each file that the job asks about.
     pub records_times: bool,
     /// Many later builds will read the outputs, so the cache does not compress them.
@@ -120,6 +123,7 @@ impl Job {
             placement: Placement::Overwrite,
             scrubbed: Vec::new(),
             unscrubbed: Vec::new(),
+            renamed: None,
             records_times: false,
             is_read_often: false,
             barrier: false,

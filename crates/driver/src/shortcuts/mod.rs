@@ -7,22 +7,13 @@ mod device_bodies;
 mod early_host;
 mod pch;
 
-use warpcc_jobs::{CacheResult, Engine, JobReport, Outcome, Report};
+use warpcc_jobs::{CacheResult, JobReport, Outcome, Report};
 
 use self::pch::Headers;
 use crate::plan::{Plan, Step};
 use crate::request::Request;
 use crate::session::Session;
 use crate::{Result, execution};
-
-const REDONE: &str = "compiled again without shortcuts";
-
-/// Why a plan with shortcuts cannot stand.
-struct Doubt {
-    /// The count to raise, unless that was done when the step first ran.
-    count: Option<&'static str>,
-    why: String,
-}
 
 /// Runs a staged plan. Returns the plan that gave the result.
 pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Plan, Report)> {
@@ -40,49 +31,39 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
     {
         return Ok((last, report));
     }
-    headers.apply(&mut quick, session);
+    headers.choose(&quick, session);
 
-    let mut report = execution::run(&quick, session)?;
-    let Some(doubt) = doubt(&quick, &mut report, &mut headers, &mut session.engine) else {
-        session.engine.remember(&quick.graph(), &report);
-        return Ok((quick, report));
-    };
-    doubt.count.inspect(|count| session.engine.count(count));
-    if request.explain {
-        session.console.note(&headers.explanation().unwrap_or(doubt.why));
-    }
-    let report = execution::run(&plain, session)?;
-    headers.learn(&report, &session.engine);
-    Ok((plain, report))
-}
-
-fn doubt(
-    plan: &Plan,
-    report: &mut Report,
-    headers: &mut Headers,
-    engine: &mut Engine,
-) -> Option<Doubt> {
-    let rejection = headers.accept(plan, report, engine);
-    let failure =
-        plan.steps.iter().zip(&report.jobs).find(|(step, job)| {
-            step.shortcut.is_some() && matches!(job.outcome, Outcome::Failed(_))
-        });
-    match (failure, rejection) {
-        (Some(failure), _) => Some(Doubt::about(failure)),
-        (None, Some(count)) => Some(Doubt { count: Some(count), why: REDONE.into() }),
-        (None, None) => None,
-    }
-}
-
-impl Doubt {
-    fn about((step, job): (&Step, &JobReport)) -> Self {
-        let said = String::from_utf8_lossy(&job.printed.stderr);
-        let mut lines = said.lines();
-        let is_message = |line: &&str| line.contains("error") || line.contains("warning");
-        let message = lines.clone().find(is_message).or(lines.next()).unwrap_or("it failed");
-        Self {
-            count: step.shortcut.filter(|_| job.cache != CacheResult::Hit),
-            why: format!("{REDONE}, after {}: {message}", step.label()),
+    let (plan, report) = loop {
+        let plan = headers.apply(&quick);
+        let report = execution::run(&plan, session)?;
+        match headers.reject(&plan, &report, &mut session.engine) {
+            Some(why) if request.explain => session.console.note(&why),
+            Some(_) => {}
+            None => break (plan, report),
         }
+    };
+    headers.learn(&plan, &report, &session.engine);
+    let has_failed = |(step, job): &(&Step, &JobReport)| {
+        step.shortcut.is_some() && matches!(job.outcome, Outcome::Failed(_))
+    };
+    let Some((step, job)) = plan.steps.iter().zip(&report.jobs).find(has_failed) else {
+        session.engine.remember(&plan.graph(), &report);
+        return Ok((plan, report));
+    };
+    // A failure from the cache was counted when it first happened.
+    if let Some(count) = step.shortcut.filter(|_| job.cache != CacheResult::Hit) {
+        session.engine.count(count);
     }
+    if request.explain {
+        session.console.note(&explanation(step, job));
+    }
+    execution::run(&plain, session).map(|report| (plain, report))
+}
+
+fn explanation(step: &Step, job: &JobReport) -> String {
+    let said = String::from_utf8_lossy(&job.printed.stderr);
+    let mut lines = said.lines();
+    let is_message = |line: &&str| line.contains("error") || line.contains("warning");
+    let message = lines.clone().find(is_message).or(lines.next()).unwrap_or("it failed");
+    format!("compiled again without shortcuts, after {}: {message}", step.label())
 }

@@ -9,6 +9,7 @@ pub mod late_fatbin;
 pub mod module_id;
 pub mod pch;
 pub mod pch_checks;
+pub mod pch_fixed;
 pub mod ptx_header;
 pub mod registration;
 
@@ -41,8 +42,8 @@ const ALL: &[Definition] = &[
     pch::SPLICE,
     pch::TEXT,
     pch_checks::COMPARE,
-    pch_checks::LAMBDAS,
-    pch_checks::NAMES,
+    pch_checks::SUSPECTS,
+    pch_fixed::AUDIT,
     ptx_header::REWRITE,
     registration::GIVE_WAY,
 ];

@@ -18,9 +18,6 @@ pub(super) const SPLICE: Definition = Definition { name: "splice-depfile", run: 
 /// A value for `PWD` that is right in every folder. Tools built on LLVM record it as it is.
 pub const ANY_FOLDER: &str = "/proc/self/cwd";
 
-/// What clang calls the precompiled text and its check.
-pub const PREFIX: &str = "<stdin>";
-
 /// The width at which clang wraps a rule.
 const COLUMNS: usize = 75;
 
@@ -41,30 +38,32 @@ fn write_text(args: &[OsString]) -> Outcome {
 }
 
 /// Makes the depfile of a plain pass from the header's and that of the pass which used it. `open`
-/// gives the headers that a plain pass would have entered at a marker.
+/// gives the headers that a plain pass would have entered at a marker. Fixed headers are system
+/// headers, so there is no `of_header` where those are left out.
 pub fn splice_step<'a>(
     output: &Path,
     source: &Path,
     open: impl Iterator<Item = (usize, &'a Path)>,
-    of_header: &Path,
+    of_header: Option<&Path>,
     of_pass: &Path,
 ) -> Step {
     let mut options = vec![source.into()];
     options.extend(open.flat_map(|(position, path)| [marker(position).into(), path.into()]));
-    SPLICE.step(Role::Adapt, options, output, vec![of_header.into(), of_pass.into()])
+    let inputs = [of_pass].into_iter().chain(of_header).map(PathBuf::from);
+    SPLICE.step(Role::Adapt, options, output, inputs.collect())
 }
 
 fn splice(args: &[OsString]) -> Outcome {
-    let ([source, open @ .., _, output], [of_header, of_pass]) = split(args) else {
-        return Err("name a source and two depfiles".into());
+    let ([source, open @ .., _, output], [of_pass, of_header @ ..]) = split(args) else {
+        return Err("name a source and a depfile".into());
     };
     let (text, source) = (read(of_pass)?, listed_name(source));
-    let (header, pass) = (Rule::parse(&read(of_header)?), Rule::parse(&text));
+    let (header, pass) = (of_header.first().map(read).transpose()?, Rule::parse(&text));
     // Before the source, clang lists what it found in the header, in an order of its own.
     let start = pass.files.iter().position(|file| *file == source).ok_or("no source is listed")?;
 
     let mut files = vec![source];
-    for file in header.files {
+    for file in header.iter().flat_map(|text| Rule::parse(text).files) {
         if file.starts_with(b"/dev//") {
             let entered = open.chunks_exact(2).filter(|pair| pair[0].as_encoded_bytes() == file);
             files.extend(entered.map(|pair| listed_name(&pair[1])));
@@ -79,7 +78,7 @@ fn splice(args: &[OsString]) -> Outcome {
 }
 
 /// The files that a depfile names.
-pub fn listed_files(text: &[u8]) -> Vec<PathBuf> {
+pub(super) fn listed_files(text: &[u8]) -> Vec<PathBuf> {
     Rule::parse(text).files.iter().map(|file| word(&unescape_name(file)).into()).collect()
 }
 

@@ -1,41 +1,42 @@
-//! The steps that look for what a precompiled header would change. Each fails if it finds any.
+//! The steps that look in LLVM IR for what a precompiled header would change.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use memchr::memmem;
+use memchr::{memchr, memchr_iter, memmem};
 
 use super::{Definition, Outcome, read, split, write_output};
-use crate::directives::tokens;
+use crate::directives::is_word;
 use crate::plan::{Role, Step};
-use crate::words::{Words, lines};
+use crate::words::{Words, contains, lines};
 
 pub(super) const COMPARE: Definition = Definition { name: "compare-ir", run: compare };
-pub(super) const LAMBDAS: Definition = Definition { name: "check-lambdas", run: lambdas };
-pub(super) const NAMES: Definition = Definition { name: "check-names", run: names };
+pub(super) const SUSPECTS: Definition = Definition { name: "check-ir", run: write_suspects };
 
-/// The empty file that says that a check of this one passed.
-pub fn verdict_of(file: &Path) -> PathBuf {
-    let mut name = file.as_os_str().to_owned();
-    name.push(".checked");
-    name.into()
-}
+/// How the symbols begin that device code can use without a definition.
+#[rustfmt::skip]
+const OF_THE_GPU: &[&str] = &[
+    "llvm.", "__nvvm_", "vprintf", "malloc", "free", "__assertfail", "threadIdx", "blockIdx", "blockDim",
+    "gridDim",
+];
+#[rustfmt::skip]
+const OF_THE_STANDARD_LIBRARY: &[&str] = &[
+    "_ZS", "_ZNS", "_ZNKS", "_ZNRS", "_ZNKRS", "_ZNOS", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx",
+];
+/// Type information, `new` and `delete`.
+const OF_THE_LANGUAGE: &[&str] = &["_ZT", "_Znw", "_Zna", "_Zdl", "_Zda"];
 
-/// Two files of LLVM IR must be the same, or else define the same things in the same order.
+/// Two files of IR must be the same, or else define the same things in the same order.
 pub fn compare_step(expected: &Path, actual: &Path, exact: bool) -> Step {
     let options = if exact { Vec::new() } else { vec!["--outline".into()] };
-    COMPARE.step(Role::Adapt, options, &verdict_of(actual), vec![expected.into(), actual.into()])
+    let verdict = actual.with_extension("checked");
+    COMPARE.step(Role::Adapt, options, &verdict, vec![expected.into(), actual.into()])
 }
 
-/// clang numbers the global namespace's lambdas afresh after a precompiled header, so that a later
-/// one takes the name, and the code, of one in the header.
-pub fn lambdas_step(preprocessed: &Path) -> Step {
-    LAMBDAS.step(Role::Adapt, Vec::new(), &verdict_of(preprocessed), vec![preprocessed.into()])
-}
-
-/// clang numbers unnamed types as it meets them, and meets a precompiled header's later or never.
-pub fn names_step(output: &Path) -> Step {
-    NAMES.step(Role::Adapt, Vec::new(), &verdict_of(output), vec![output.into()])
+/// Lists the symbols in a pass's unoptimised IR that may stand for a deferred error.
+pub fn suspects_step(ir: &Path, code: &Path, output: &Path) -> Step {
+    SUSPECTS.step(Role::Adapt, Vec::new(), output, vec![ir.into(), code.into()])
 }
 
 fn compare(args: &[OsString]) -> Outcome {
@@ -49,75 +50,118 @@ fn compare(args: &[OsString]) -> Outcome {
     write_output(options, Vec::new())
 }
 
-fn lambdas(args: &[OsString]) -> Outcome {
-    refuse_if(args, has_global_lambda, "it has a lambda in the global namespace")
-}
-
-fn names(args: &[OsString]) -> Outcome {
-    refuse_if(args, names_unnamed_type, "a symbol is named after an unnamed type")
-}
-
-fn refuse_if(args: &[OsString], is_found: fn(&[u8]) -> bool, why: &str) -> Outcome {
-    let (options, [input]) = split(args) else { return Err("name one file".into()) };
-    if is_found(&read(input)?) {
-        return Err(why.into());
+fn write_suspects(args: &[OsString]) -> Outcome {
+    let (options, [ir, code]) = split(args) else { return Err("name two files".into()) };
+    if names_unnamed_type(&read(code)?) {
+        return Err("a symbol is named after an unnamed type".into());
     }
-    write_output(options, Vec::new())
+    let ir = read(ir)?;
+    write_output(
+        options,
+        suspects(&ir).into_iter().flat_map(|name| [name, b"\n"].concat()).collect(),
+    )
 }
 
-/// Such a type is mangled as `3$_0`.
-fn names_unnamed_type(output: &[u8]) -> bool {
-    memmem::find_iter(output, "$_").any(|at| {
-        output[..at].last().is_some_and(|length| (b'3'..=b'7').contains(length))
-            && output.get(at + 2).is_some_and(u8::is_ascii_digit)
+/// clang numbers such types, as in `3$_0`, when it meets them, and meets a header's later or never.
+fn names_unnamed_type(code: &[u8]) -> bool {
+    memmem::find_iter(code, "$_").any(|at| {
+        code[..at].last().is_some_and(|length| (b'3'..=b'7').contains(length))
+            && code.get(at + 2).is_some_and(u8::is_ascii_digit)
     })
 }
 
-/// In doubt, yes.
-fn has_global_lambda(text: &[u8]) -> bool {
-    let mut tokens = tokens(text).peekable();
-    let mut previous: &[u8] = b";";
-    // Braces after a name are a variable's value, unless the declaration has shown itself otherwise.
-    let mut has_body = false;
-    while let Some(token) = tokens.next() {
-        match token {
-            b"{" if has_body && !matches!(previous, b"=" | b"(" | b"," | b"{") => {
-                let mut depth = 1;
-                tokens.find(|&token| {
-                    depth += i32::from(token == b"{") - i32::from(token == b"}");
-                    depth == 0
-                });
-                has_body = false;
-            }
-            b"[" if tokens.next_if(|&next| next == b"[").is_none() => {
-                if matches!(previous, [byte] if b"=(,{?:<!+-*/%&|^~".contains(byte)) {
-                    return true;
-                }
-            }
-            b"(" | b"namespace" | b"struct" | b"class" | b"union" | b"enum" => has_body = true,
-            b";" => has_body = false,
-            _ => {}
-        }
-        previous = token;
+/// clang defers an error only in a function that it may leave out, and leaves what belongs to the
+/// other side undefined, unless that is defined inside a class. The standard library is device code
+/// only by way of `constexpr`, so there every call is in doubt.
+fn suspects(ir: &[u8]) -> BTreeSet<&[u8]> {
+    let for_gpu = contains(ir, "\ntarget triple = \"nvptx");
+    let statements = |start: &'static str, end: &'static str| {
+        memmem::find_iter(ir, start).map(move |at| up_to(&ir[at + 1..], end))
+    };
+    // Shared memory of a size chosen at launch has no definition.
+    let is_undefined = |line: &&[u8]| contains(line, "= extern") && !contains(line, "addrspace(3)");
+    let undefined =
+        statements("\ndeclare ", "\n").chain(statements("\n@", "\n").filter(is_undefined));
+    let names = undefined.filter_map(|line| symbols(line).next());
+    let foreign: HashSet<_> = names.filter(|name| may_be_foreign(name, for_gpu)).collect();
+
+    let mut found = BTreeSet::new();
+    if !for_gpu && foreign.is_empty() {
+        return found;
     }
-    false
+    let linkages = ["define linkonce", "define internal", "define available_externally"];
+    for function in statements("\ndefine ", "\n}\n").filter(|it| begins(it, &linkages)) {
+        let mut used = symbols(function);
+        let name = used.next().filter(|name| for_gpu && begins(name, OF_THE_STANDARD_LIBRARY));
+        for symbol in used.take_while(|_| name.is_some() || !foreign.is_empty()) {
+            found.extend(foreign.get(symbol));
+            found.extend(name.filter(|_| symbol.starts_with(b"_Z")));
+        }
+    }
+    found
+}
+
+/// Whether an undefined symbol may belong to the other side.
+fn may_be_foreign(name: &[u8], for_gpu: bool) -> bool {
+    if for_gpu {
+        // An array of variable length saves the stack.
+        !begins(name, OF_THE_GPU) || name.starts_with(b"llvm.stacksave")
+    } else {
+        begins(name, &["_Z", "__nv", "llvm.nvvm."])
+            && !begins(name, OF_THE_STANDARD_LIBRARY)
+            && !begins(name, OF_THE_LANGUAGE)
+    }
+}
+
+fn symbols(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr_iter(b'@', text).map(|at| match &text[at + 1..] {
+        [b'"', quoted @ ..] => &quoted[..memchr(b'"', quoted).unwrap_or_default()],
+        rest => &rest[..rest.iter().take_while(|&&byte| is_word(byte) || byte == b'.').count()],
+    })
+}
+
+fn up_to<'a>(text: &'a [u8], end: &str) -> &'a [u8] {
+    &text[..memmem::find(text, end.as_bytes()).unwrap_or(text.len())]
+}
+
+fn begins(text: &[u8], starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start.as_bytes()))
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
-    fn only_lambdas_of_the_global_namespace_count() {
-        let elsewhere = r#"int a[2], b[] = {a[0]}; [[nodiscard]] void* operator new[](size_t);
-            namespace n { auto f = [] {}; } template <class T = int> void g() { auto f = [] {}; }
-            #pragma x = [
-            struct S { int x = [] { return 1; }(); }; extern "C" { char c = '['; int d[1]; }"#;
-        assert!(!has_global_lambda(elsewhere.as_bytes()));
-        for global in
-            ["auto f = [] {};", "T t{[] {}};", "T t = f({1, +[] {}});", "static_assert([] {}());"]
+    fn only_what_inline_functions_use_is_suspect() {
+        let ir =
+            "\n@table = external addrspace(1) global i32\n@tile = external addrspace(3) global i8
+define void @strong() {\n  call void @_Z3ownv()\n}
+define linkonce_odr void @calls() {\n  call void @elsewhere()\n}
+define internal void @\"reads$_0\"() {\n  load i32, ptr @table\n}
+define linkonce_odr void @fine() {\n  call void @malloc(ptr @tile)\n}
+define linkonce_odr void @shuffles() {\n  call void @_Z6__shfli()\n}
+declare void @elsewhere()\ndeclare void @_Z3ownv()\ndeclare void @malloc(ptr)\ndeclare void @_Z6__shfli()\n";
+        for (triple, expected) in
+            [("nvptx64", "_Z6__shfli elsewhere table"), ("x86_64", "_Z6__shfli")]
         {
-            assert!(has_global_lambda(format!("{elsewhere}\n{global}").as_bytes()), "{global}");
+            let ir = format!("\ntarget triple = \"{triple}\"{ir}");
+            let found: Vec<_> =
+                suspects(ir.as_bytes()).into_iter().map(String::from_utf8_lossy).collect();
+            assert_eq!(found.join(" "), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_yields_parts_of_itself(
+            ir in r#"(\ndefine internal |\ndeclare |\n\}\n|\n|@|"|_ZL|_Z|1|é){0,30}"#
+        ) {
+            prop_assert!(suspects(ir.as_bytes()).iter().all(|name| memmem::find(ir.as_bytes(), name).is_some()));
         }
     }
 }

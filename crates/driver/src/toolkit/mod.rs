@@ -5,7 +5,7 @@ pub mod health;
 mod layout;
 mod links;
 pub mod shims;
-mod stand_ins;
+pub mod stand_ins;
 pub mod store;
 mod version;
 

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use super::{Toolkit, links};
 use crate::{Environment, Result};
 
+/// The folder in the cache that holds each set of them.
+pub const STAND_INS: &str = "headers-v1";
+
 /// Each header, with the standard headers that programs get through the real one.
 const HEADERS: [(&str, &str); 2] = [
     // Part of cuRAND, which is a separate package.
@@ -23,7 +26,7 @@ pub(super) fn folder(toolkit: &Toolkit, environment: &Environment) -> Result<Opt
     }
     let stems: Vec<_> = missing.iter().map(|(name, _)| name.trim_end_matches(".h")).collect();
     let write_all = |dir: &Path| missing.iter().try_for_each(|(name, body)| write(dir, name, body));
-    links::in_cache(&format!("headers-v1/{}", stems.join("-")), environment, write_all).map(Some)
+    links::in_cache(&format!("{STAND_INS}/{}", stems.join("-")), environment, write_all).map(Some)
 }
 
 fn write(dir: &Path, name: &str, body: &str) -> io::Result<()> {

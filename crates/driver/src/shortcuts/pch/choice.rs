@@ -55,7 +55,7 @@ impl Slack {
 
 impl Chooser<'_> {
     fn name(&self, cut: &Cut) -> String {
-        fingerprint([self.family.as_ref(), word(&cut.text()), word(cut.contents.as_bytes())])
+        fingerprint([self.family.as_ref(), word(&cut.text())])
     }
 
     fn note(&self, name: &str) -> Note {
@@ -72,6 +72,9 @@ impl Chooser<'_> {
 
     /// The best cut as things stand. Notes this compile on those that are not built yet.
     pub fn best(&self, slack: Slack) -> Option<usize> {
+        if self.is_noisy() {
+            return None;
+        }
         let source = fingerprint([self.source]);
         let (mut built, mut unbuilt, mut distrusted) = (None, Vec::new(), None::<Origin>);
         for (index, cut) in self.cuts.iter().enumerate().rev() {
@@ -100,6 +103,19 @@ impl Chooser<'_> {
                 && others >= sightings_needed(cut.origin, base.is_some(), slack)
         };
         unbuilt.into_iter().find(pays).map(|(index, _)| index).or(built)
+    }
+
+    fn noise_name(&self) -> String {
+        fingerprint(["noisy".as_ref(), self.family.as_ref(), self.source])
+    }
+
+    /// Whether the source has warnings that a header would change.
+    pub fn is_noisy(&self) -> bool {
+        self.engine.note(&self.noise_name()).unwrap_or_default()
+    }
+
+    pub fn set_noisy(&self, is_noisy: bool) {
+        self.engine.set_note(&self.noise_name(), &is_noisy);
     }
 
     fn last_name(&self) -> String {
@@ -138,8 +154,7 @@ fn sightings_needed(origin: Origin, has_shorter: bool, slack: Slack) -> usize {
         Origin::Known => 1,
         Origin::Library if slack == Slack::BuildAndCheck => 0,
         Origin::Library if slack == Slack::Build => return 1,
-        // Project headers are edited, so they must first be seen to hold still.
-        Origin::Library | Origin::Project => return 2,
+        Origin::Library => return 2,
     };
     first + usize::from(has_shorter)
 }

@@ -1,10 +1,8 @@
-//! Precompiles the CUDA prelude and a source's leading includes, once for all clang passes that
-//! have the same flags. docs/precompiled-headers.md says why that is invisible.
+//! Precompiles the CUDA prelude and the fixed headers that a source begins with, once for all clang
+//! passes that have the same flags. docs/precompiled-headers.md says why that is invisible.
 
-mod audit;
 mod choice;
 mod jobs;
-mod messages;
 mod pass;
 mod prefix;
 mod search;
@@ -15,13 +13,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use warpcc_jobs::Engine;
+use warpcc_jobs::{Caching, Engine};
 
 use self::choice::{Chooser, Slack};
 use self::jobs::{Builder, Check, Files};
 use self::pass::Pass;
 use self::prefix::{Cut, Cuts, Source};
 use self::search::Search;
+use self::verdict::Fault;
 use crate::plan::{Plan, Role};
 use crate::session::Session;
 use crate::words::{Word, fingerprint, word};
@@ -35,7 +34,6 @@ const WAIT_FOR_OTHERS: Duration = Duration::from_millis(25);
 #[derive(Default)]
 pub struct Headers {
     candidates: Vec<Candidate>,
-    rejected: Vec<verdict::Rejection>,
 }
 
 struct Candidate {
@@ -47,6 +45,8 @@ struct Candidate {
     choice: Option<usize>,
     /// Its step in the rewritten plan, and the files of its header.
     placed: (usize, Option<Files>),
+    /// The cut that it gave up, and why.
+    rejected: Option<(usize, Fault)>,
 }
 
 /// The start of one source, as the passes with one search path see it.
@@ -60,7 +60,7 @@ impl Headers {
     pub fn of(plan: &Plan, session: &Session) -> Self {
         let has_room = session.engine.cache_size().is_some_and(|size| size >= SMALLEST_CACHE);
         let candidates = if has_room { candidates(plan, session) } else { Vec::new() };
-        Self { candidates, rejected: Vec::new() }
+        Self { candidates }
     }
 
     /// The plan that this version of the source was last compiled with, if it has been.
@@ -71,7 +71,7 @@ impl Headers {
         Some(rewrite(plan, &mut self.candidates))
     }
 
-    pub fn apply(&mut self, plan: &mut Plan, session: &Session) {
+    pub fn choose(&mut self, plan: &Plan, session: &Session) {
         if self.candidates.is_empty() {
             return;
         }
@@ -83,7 +83,11 @@ impl Headers {
                 candidate.choice.inspect(|&cut| chooser.mark_built(cut));
             }
         }
-        *plan = rewrite(plan, &mut self.candidates);
+    }
+
+    /// The plan with the headers that are chosen now.
+    pub fn apply(&mut self, plan: &Plan) -> Plan {
+        rewrite(plan, &mut self.candidates)
     }
 }
 
@@ -96,8 +100,8 @@ fn candidates(plan: &Plan, session: &Session) -> Vec<Candidate> {
             None => Start::of(&pass, &session.environment.cwd).map(Rc::new),
         };
         if let Some(start) = start.filter(|start| !start.cuts.all.is_empty()) {
-            let mut new =
-                Candidate { index, pass, start, last: None, choice: None, placed: (0, None) };
+            let (last, choice, placed, rejected) = (None, None, (0, None), None);
+            let mut new = Candidate { index, pass, start, last, choice, placed, rejected };
             new.last = new.chooser(&session.engine).last();
             found.push(new);
         }
@@ -145,14 +149,20 @@ fn rewrite(plan: &Plan, candidates: &mut [Candidate]) -> Plan {
             continue;
         };
         let Some(cut) = candidate.cut() else {
+            let mut step = step.clone();
+            if matches!(candidate.rejected, Some((_, Fault::Error(_)))) {
+                // It will most likely fail again, so nothing runs beside it and nothing watches it.
+                (step.job.barrier, step.job.caching) = (true, Caching::Never);
+            }
             candidate.placed = (steps.len(), None);
-            steps.push(step.clone());
+            steps.push(step);
             continue;
         };
         let (text, for_gpu) = (cut.text(), step.role == Role::DeviceCompile);
         let sample = samples.iter().find(|(other, _)| for_gpu && *other == text);
         let (new, files) =
-            Builder { step, pass: &candidate.pass, cut }.steps(sample.map(|(_, check)| check));
+            Builder { step, pass: &candidate.pass, cut, fixed: &candidate.start.search.fixed }
+                .steps(sample.map(|(_, check)| check));
         samples.extend(files.check.clone().filter(|_| for_gpu).map(|check| (text, check)));
         for new in new {
             if new.role == step.role {
@@ -188,7 +198,6 @@ impl Start {
             search: &search,
             has_prelude: pass.has_prelude,
             takes_macros: pass.takes_macros(),
-            takes_project_headers: pass.takes_project_headers(),
         })?;
         let contents = cuts.read.iter().map(|(_, hash)| word(hash.as_bytes()));
         let version = fingerprint(contents.chain([pass.source.as_os_str()]));

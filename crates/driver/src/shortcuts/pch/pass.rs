@@ -22,6 +22,7 @@ const UNFIT: &[&str] = &[
     "depfile-entry", "serialize-diagnostic", "diagnostic-log", "diagnostics-format", "absolute-paths",
     "show-source-location", "note-include-stack", "comments", "suppression-mappings", "split-dwarf",
     "stack-usage", "opt-record", "-fexperimental", "-fincremental", "implicit-host-device",
+    "-print-", "ir-dump",
 ];
 /// The first two name a folder and nothing else, and the last comes with C++20.
 const HARMLESS: &[&str] =
@@ -41,6 +42,7 @@ const OWN: &[&str] = &[
     "-fembed-offload-object=",
     "-object-file-name=",
     "-MP",
+    "-sys-header-deps",
     "-fdebug-compilation-dir=",
     "-fcoverage-compilation-dir=",
 ];
@@ -63,6 +65,7 @@ impl Pass {
         let includes: Vec<_> = args.windows(2).filter(|pair| pair[0] == "-include").collect();
         let fits = matches!(step.role, Role::DeviceCompile | Role::HostCompile)
             && args.first()? == "-cc1"
+            && !step.job.barrier
             && (x == "-x" && language == "cuda")
             && step.source.as_deref() == Some(source.as_ref())
             && ACTIONS.iter().any(|action| args.has(action))
@@ -81,12 +84,6 @@ impl Pass {
             has_prelude: !includes.is_empty(),
             shared,
         })
-    }
-
-    /// clang remembers whether a concept holds, and forgets it in a precompiled header. A project can change
-    /// the answer for its own types, by completing one or adding an overload.
-    pub fn takes_project_headers(&self) -> bool {
-        self.shared.value("-std").is_none_or(|standard| !standard.has("++2"))
     }
 
     /// clang looks for unused macros only in the source itself.

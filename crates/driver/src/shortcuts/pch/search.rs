@@ -1,14 +1,16 @@
-//! Finds a header as a clang pass would, and says how far it can be trusted.
+//! Finds a header as a clang pass would, and says whether it is a fixed one.
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::directives::Include;
-use crate::words::{Word, contains, word};
+use crate::steps::pch_fixed::Fixed;
+use crate::toolkit::stand_ins::STAND_INS;
+use crate::words::{Word, Words, contains, word};
 
-/// The standard library's and the toolkit's headers that emit nothing whose order could matter, and
-/// use no device variable from host code. The tests compile all of them both ways.
+/// The fixed headers that emit nothing whose order could matter, and use no device variable from host
+/// code. The tests compile all of them both ways.
 const KNOWN: &str = include_str!("known_headers.txt");
 
 /// The cc1 flags that add system folders, in the order of their groups.
@@ -19,9 +21,8 @@ const OWN_FLAGS: &[&str] = &["-internal-isystem", "-internal-externc-isystem"];
 pub enum Origin {
     /// Precompiled without a check.
     Known,
-    /// Any other system header.
+    /// Any other fixed header.
     Library,
-    Project,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,16 +30,14 @@ pub struct Search {
     quoted: Vec<PathBuf>,
     user: Vec<PathBuf>,
     system: Vec<PathBuf>,
-    /// The compiler's own folders and the toolkit's.
-    stock: Vec<PathBuf>,
+    pub fixed: Fixed,
 }
 
 pub struct Found {
     /// As clang spells it.
     pub path: PathBuf,
-    pub origin: Origin,
-    /// What names the same file from any folder. `None` if nothing does.
-    pub spelling: Option<Vec<u8>>,
+    /// `None` unless it is fixed.
+    pub origin: Option<Origin>,
 }
 
 impl Search {
@@ -49,9 +48,16 @@ impl Search {
                 system.push(folder);
             }
         }
+        let resources = args.value("-resource-dir");
+        let is_compilers = |folder: &PathBuf| {
+            resources.is_some_and(|resources| folder.starts_with(resources))
+                || folder.iter().rev().take(3).any(|part| part == "c++")
+        };
         let own = folders(args, OWN_FLAGS);
-        let stock = system.iter().filter(|folder| own.contains(folder)).cloned().collect();
-        Self { quoted: folders(args, &["-iquote"]), user: folders(args, &["-I"]), system, stock }
+        let is_own = |folder: &&PathBuf| own.contains(folder) && !folder.ends_with("local/include");
+        let (whole, shared) = system.iter().filter(is_own).cloned().partition(is_compilers);
+        let (quoted, user) = (folders(args, &["-iquote"]), folders(args, &["-I"]));
+        Self { quoted, user, system, fixed: Fixed { whole, shared } }
     }
 
     pub fn knows_flag(arg: &OsString) -> bool {
@@ -71,55 +77,42 @@ impl Search {
             header_map |= found.is_some_and(|(is_dir, ..)| !is_dir);
             found.is_some_and(|found| !system.contains(&found))
         });
-        let is_toolkit = |folder: &&PathBuf| folder.join("cuda_runtime.h").exists();
-        let others = self.system.iter().filter(|folder| !self.stock.contains(folder));
-        let toolkits: Vec<_> = others.filter(is_toolkit).cloned().collect();
-        self.stock.extend(toolkits);
-        (!header_map && self.system.iter().all(|folder| keeps_its_name(folder))).then_some(self)
+        // Build systems name the toolkit's folders again, and warpcc adds those that clang lacks.
+        let shared = &mut self.fixed.shared;
+        let others: Vec<_> = self.system.iter().filter(|it| !shared.contains(it)).collect();
+        let with_cccl = shared.iter().flat_map(|folder| [folder.clone(), folder.join("cccl")]);
+        let known: Vec<_> = with_cccl.filter_map(|folder| identity(&folder)).collect();
+        let is_alias = |folder: &&PathBuf| {
+            identity(folder).is_some_and(|folder| known.contains(&folder))
+                || folder.parent().is_some_and(|parent| parent.ends_with(STAND_INS))
+        };
+        shared.extend(others.into_iter().filter(is_alias).cloned());
+        let Fixed { whole, shared } = &self.fixed;
+        let are_tidy = whole.iter().chain(shared).all(|folder| keeps_its_name(folder));
+        (!header_map && are_tidy).then_some(self)
     }
 
     pub fn find(&self, include: Include, includer: &Path, cwd: &Path) -> Option<Found> {
         let name = Path::new(word(include.name));
-        let holds = |folder: &&Path| cwd.join(folder).join(name).is_file();
-        let within = |folders: &[PathBuf]| {
-            folders.iter().map(PathBuf::as_path).find(holds).map(|folder| folder.join(name))
-        };
-        let project = |path, spelling| Some(Found { path, origin: Origin::Project, spelling });
         let beside = includer.parent().filter(|folder| *folder != Path::new(""));
-        let beside = Some(beside.unwrap_or(Path::new("."))).filter(|_| include.quoted);
-        if let Some(path) = beside.filter(holds).map(|folder| folder.join(name)) {
-            let spelling = [b"\"", path.as_os_str().as_encoded_bytes(), b"\""].concat();
-            return project(path, Some(spelling));
+        let quoted = [beside.unwrap_or(Path::new("."))].into_iter();
+        let quoted = quoted.chain(self.quoted.iter().map(PathBuf::as_path));
+        let holding = |folder: &Path| Some(folder.join(name)).filter(|it| cwd.join(it).is_file());
+        let user = self.user.iter().map(PathBuf::as_path);
+        if let Some(path) = quoted.filter(|_| include.quoted).chain(user).find_map(holding) {
+            return Some(Found { path, origin: None });
         }
-        if let Some(path) = include.quoted.then(|| within(&self.quoted)).flatten() {
-            return project(path, None);
-        }
-        let spelling = Some([b"<", include.name, b">"].concat());
-        if let Some(path) = within(&self.user) {
-            return project(path, spelling);
-        }
-        let path = within(&self.system)?;
-        let is_listed = KNOWN.split_whitespace().any(|known| known.as_bytes() == include.name);
-        let origin = match () {
-            () if name.is_absolute() => Origin::Project,
-            () if is_listed && self.is_stock(&path) => Origin::Known,
-            () => Origin::Library,
-        };
-        Some(Found { path, origin, spelling })
-    }
-
-    pub fn is_stock(&self, file: &Path) -> bool {
-        let file = file.as_os_str().as_encoded_bytes();
-        self.stock.iter().any(|folder| {
-            let rest = file.strip_prefix(folder.as_os_str().as_encoded_bytes());
-            rest.is_some_and(|rest| rest.starts_with(b"/"))
-        })
+        let path = self.system.iter().find_map(|folder| holding(folder))?;
+        let is_fixed = name.is_relative() && keeps_its_name(&path) && self.fixed.has(&path);
+        let is_known = KNOWN.split_whitespace().any(|known| known.as_bytes() == include.name);
+        let origin = if is_known { Origin::Known } else { Origin::Library };
+        Some(Found { path, origin: is_fixed.then_some(origin) })
     }
 }
 
 /// A precompiled header holds absolute, tidied names. Any other would change in diagnostics, debug
 /// information and `__builtin_FILE()`.
-pub fn keeps_its_name(path: &Path) -> bool {
+fn keeps_its_name(path: &Path) -> bool {
     let bytes = path.as_os_str().as_encoded_bytes();
     path.is_absolute()
         && !contains(bytes, "/./")

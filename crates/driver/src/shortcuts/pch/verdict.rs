@@ -1,40 +1,40 @@
-//! After the run: may its result stand, and what should later compiles know?
+//! After a run: may each pass's result stand, and what should later compiles know?
 
 use std::fs;
 use std::path::Path;
 
 use warpcc_jobs::{CacheResult, Engine, Failure, JobReport, Outcome, Report};
 
-use super::audit::{Audit, Fault};
-use super::jobs::{COUNT, Files};
-use super::{Candidate, Headers, messages};
-use crate::plan::{Plan, Role};
-use crate::steps::pch::listed_files;
-use crate::steps::pch_checks::verdict_of;
-use crate::words::contains;
+use super::jobs::Files;
+use super::{Candidate, Headers};
+use crate::plan::Plan;
+use crate::words::{Word, fingerprint, lines, word};
 
-pub struct Rejection {
-    candidate: usize,
-    fault: Fault,
+const COUNT: &str = "compiles redone without a precompiled header";
+
+/// Why a pass must run again without its header.
+pub enum Fault {
+    /// No source can use the header.
+    Header(String),
+    /// This source cannot.
+    Source(String),
+    /// The pass failed. The header may have hidden further errors.
+    Error(String),
+    Messages,
+    /// The notes of the symbols that no plain pass has accepted yet.
+    Suspects(Vec<String>),
+    Edited,
 }
 
-struct Run<'a> {
-    plan: &'a Plan,
-    report: &'a Report,
-}
-
-impl Run<'_> {
-    fn job(&self, output: &Path) -> Option<&JobReport> {
-        self.plan.producer(output).map(|index| &self.report.jobs[index])
+impl Fault {
+    fn why(&self) -> &str {
+        match self {
+            Self::Header(why) | Self::Source(why) | Self::Error(why) => why,
+            Self::Messages => "it would change how the warnings look",
+            Self::Suspects(_) => "a function in it may call the wrong side",
+            Self::Edited => "the source changed meanwhile",
+        }
     }
-
-    fn said(&self, output: &Path) -> &[u8] {
-        self.job(output).map_or(&[], |job| &job.printed.stderr)
-    }
-}
-
-fn has_failed(job: &JobReport) -> bool {
-    matches!(job.outcome, Outcome::Failed(_))
 }
 
 fn complaint(job: &JobReport) -> Option<String> {
@@ -49,132 +49,106 @@ fn complaint(job: &JobReport) -> Option<String> {
 }
 
 impl Headers {
-    /// Gives each pass the messages that it would have had without a header. Returns the count to
-    /// raise if the plain plan must run.
-    pub fn accept(
-        &mut self,
-        plan: &Plan,
-        report: &mut Report,
-        engine: &mut Engine,
-    ) -> Option<&'static str> {
-        self.candidates.iter().find_map(Candidate::cut)?;
-        let (run, mut audit, mut said) = (Run { plan, report }, Audit::default(), Vec::new());
-        for (index, candidate) in self.candidates.iter().enumerate() {
-            let (step, Some(files)) = &candidate.placed else { continue };
-            match candidate.judge(&run, files, &mut audit, engine) {
-                Ok(messages) => said.extend(messages.map(|messages| (*step, messages))),
-                Err(fault) => self.rejected.push(Rejection { candidate: index, fault }),
+    /// Takes the header from each pass whose result cannot stand. If there is one, says why.
+    pub fn reject(&mut self, plan: &Plan, report: &Report, engine: &mut Engine) -> Option<String> {
+        let mut why = None;
+        let is_first = self.candidates.iter().all(|candidate| candidate.rejected.is_none());
+        for candidate in &mut self.candidates {
+            let (Some(cut), Some(files)) = (candidate.choice, &candidate.placed.1) else {
+                continue;
+            };
+            if let Some(fault) = candidate.fault(files, plan, report, engine) {
+                let (source, reason) = (candidate.pass.source.display(), fault.why());
+                let text =
+                    format!("{source}: compiled again without a precompiled header: {reason}");
+                why.get_or_insert(text);
+                (candidate.choice, candidate.rejected) = (None, Some((cut, fault)));
             }
         }
-        // clang forgets the errors that it has put off until a header's function is used.
-        let is_unresolved =
-            |job: &JobReport| has_failed(job) && contains(&job.printed.stderr, "Unresolved");
-        if !self.rejected.is_empty()
-            || report.jobs.iter().any(is_unresolved)
-            || self.was_edited(report)
-        {
-            return Some(COUNT);
-        }
-        self.refuse_unkept(plan, report, engine);
-        for (step, job) in plan.steps.iter().zip(&mut report.jobs) {
-            if step.role == Role::Adapt && step.shortcut == Some(COUNT) {
-                job.printed.stderr.clear();
-            }
-        }
-        said.into_iter().for_each(|(step, messages)| report.jobs[step].printed.stderr = messages);
-        None
+        why.inspect(|_| _ = is_first.then(|| engine.count(COUNT)))
     }
 
-    /// For `--explain`.
-    pub fn explanation(&self) -> Option<String> {
-        let Rejection { candidate, fault: Fault::Header(why) | Fault::Source(why) } =
-            self.rejected.first()?;
-        let source = self.candidates[*candidate].pass.source.display();
-        Some(format!("{source}: compiled again without a precompiled header: {why}"))
-    }
-
-    /// Keeps later compiles from trying what the plain plan has just shown to be the header's fault.
-    pub fn learn(&self, plain: &Report, engine: &Engine) {
-        if plain.jobs.iter().any(has_failed) {
-            return;
-        }
-        for candidate in &self.candidates {
-            let chooser = candidate.chooser(engine);
-            chooser.remember(None);
-            // The other passes may have been stopped before they could fail in the same way.
-            let alike = self.rejected.iter().find(|rejection| {
-                let other = &self.candidates[rejection.candidate];
-                other.pass.source == candidate.pass.source && other.choice == candidate.choice
-            });
-            match (candidate.choice, alike.map(|rejection| &rejection.fault)) {
-                (Some(cut), Some(Fault::Header(_))) => chooser.refuse(cut),
-                (Some(cut), Some(Fault::Source(_))) => chooser.refuse_for_source(cut),
-                _ => {}
-            }
-        }
-    }
-
-    /// A pass skips as many bytes as the source had when it was planned.
-    fn was_edited(&self, report: &Report) -> bool {
-        let has_run =
-            |candidate: &&Candidate| report.jobs[candidate.placed.0].cache != CacheResult::Hit;
-        let mut read = self.candidates.iter().filter(has_run).flat_map(|one| &one.start.cuts.read);
-        read.any(|(path, hash)| !fs::read(path).is_ok_and(|text| blake3::hash(&text) == *hash))
-    }
-
-    /// A header that the cache will not keep, such as one with `__TIME__` in it, is pure cost.
-    fn refuse_unkept(&self, plan: &Plan, report: &Report, engine: &Engine) {
+    /// Notes what the passes that succeeded have shown about their headers.
+    pub fn learn(&self, plan: &Plan, report: &Report, engine: &Engine) {
         let mut cached = None;
         for candidate in &self.candidates {
-            let built = candidate.placed.1.as_ref().and_then(|files| plan.producer(&files.header));
-            if let Some((cut, step)) = candidate.choice.zip(built)
-                && report.jobs[step].outcome == Outcome::Succeeded
-                && report.jobs[step].cache != CacheResult::Hit
-                && !cached.get_or_insert_with(|| engine.cached(&plan.graph()))[step]
-            {
-                candidate.chooser(engine).refuse(cut);
+            let (pass, chooser) = (&report.jobs[candidate.placed.0], candidate.chooser(engine));
+            if pass.outcome != Outcome::Succeeded {
+                continue;
+            }
+            if let Some((cut, fault)) = &candidate.rejected {
+                chooser.remember(None);
+                match fault {
+                    Fault::Header(_) => chooser.refuse(*cut),
+                    Fault::Source(_) | Fault::Error(_) => chooser.refuse_for_source(*cut),
+                    Fault::Messages => chooser.set_noisy(true),
+                    Fault::Suspects(notes) => {
+                        notes.iter().for_each(|it| engine.set_note(it, &true))
+                    }
+                    Fault::Edited => {}
+                }
+            } else if let (Some(cut), Some(files)) = (candidate.choice, &candidate.placed.1) {
+                // A header that the cache will not keep is pure cost.
+                if let Some(build) = plan.producer(&files.header)
+                    && report.jobs[build].cache != CacheResult::Hit
+                    && !cached.get_or_insert_with(|| engine.cached(&plan.graph()))[build]
+                {
+                    chooser.refuse(cut);
+                }
+            } else if pass.printed.stderr.is_empty() && chooser.is_noisy() {
+                chooser.set_noisy(false);
             }
         }
     }
 }
 
 impl Candidate {
-    /// The pass's messages, or `None` if another failure stopped it.
-    fn judge(
+    /// There is none either if an earlier failure stopped the pass or its checks.
+    fn fault(
         &self,
-        run: &Run,
         files: &Files,
-        audit: &mut Audit,
+        plan: &Plan,
+        report: &Report,
         engine: &mut Engine,
-    ) -> Result<Option<Vec<u8>>, Fault> {
-        let of_header: Vec<_> =
-            files.verdicts.iter().filter_map(|output| run.job(output)).collect();
-        let pass = &run.report.jobs[self.placed.0];
-        let of_source = [pass].into_iter().chain(run.job(&verdict_of(&self.pass.output)));
-        let mut jobs = of_header.iter().copied().chain(of_source);
-        if let Some(why) = jobs.clone().find_map(complaint) {
-            let is_header = of_header.iter().any(|job| has_failed(job));
-            return Err(if is_header { Fault::Header(why) } else { Fault::Source(why) });
+    ) -> Option<Fault> {
+        let job = |output: &Path| plan.producer(output).map(|index| &report.jobs[index]);
+        let mut of_header = files.verdicts.iter().filter_map(|output| job(output));
+        let (pass, search) = (&report.jobs[self.placed.0], job(&files.suspects)?);
+        if let Some(why) = of_header.clone().find_map(complaint) {
+            return Some(Fault::Header(why));
+        } else if of_header.any(|job| !job.printed.stderr.is_empty()) {
+            return Some(Fault::Header("it has warnings".into()));
+        } else if pass.cache != CacheResult::Hit && self.was_edited() {
+            return Some(Fault::Edited);
+        } else if let Some(why) = complaint(pass) {
+            return Some(Fault::Error(why));
+        } else if let Some(why) = complaint(search) {
+            return Some(Fault::Source(why));
+        } else if search.outcome != Outcome::Succeeded {
+            return None;
+        } else if self.would_differ(&pass.printed.stderr) {
+            return Some(Fault::Messages);
         }
-        let is_done = jobs.all(|job| job.outcome == Outcome::Succeeded);
-        let Some(cut) = self.cut().filter(|_| is_done) else { return Ok(None) };
+        let mut read = |file| engine.read(file).ok().flatten();
+        let (Some(suspects), Some(digest)) = (read(&files.suspects), read(&files.digest)) else {
+            return Some(Fault::Edited);
+        };
+        let note = |name| fingerprint([self.pass.family.as_ref(), word(&digest), word(name)]);
+        let is_new = |note: &String| engine.note(note) != Some(true);
+        let new: Vec<_> = lines(&suspects).map(note).filter(is_new).collect();
+        (!new.is_empty()).then_some(Fault::Suspects(new))
+    }
 
-        let (built, mut depfile) = (run.said(&files.header), &files.depfile);
-        if let Some(check) = files.check.as_ref().filter(|check| check.exact) {
-            if !messages::agree(run.said(&check.expected), built, run.said(&check.actual)) {
-                return Err(Fault::Header("its warnings differ".into()));
-            }
-            depfile = &check.expected_depfile;
-        }
-        let listed = engine
-            .read(depfile)
-            .ok()
-            .flatten()
-            .ok_or(Fault::Header("its depfile is lost".into()))?;
-        audit.check(&listed_files(&listed), cut, &self.pass, &self.start.search)?;
-        let messages = messages::of_pass(built, &pass.printed.stderr, cut);
-        messages
-            .map(Some)
-            .ok_or(Fault::Source("a warning points into the precompiled lines".into()))
+    /// With a header, clang does not colour keywords, and gives other include stacks for what is in it.
+    fn would_differ(&self, said: &[u8]) -> bool {
+        let is_marked = ["\x1b", "<stdin>", "<built-in>", "<command line>"];
+        is_marked.iter().any(|mark| word(said).has(mark))
+            || self.start.search.fixed.is_mentioned_in(said)
+    }
+
+    /// A pass skips as many bytes as the source had when it was planned.
+    fn was_edited(&self) -> bool {
+        let mut read = self.start.cuts.read.iter();
+        read.any(|(path, hash)| !fs::read(path).is_ok_and(|text| blake3::hash(&text) == *hash))
     }
 }
