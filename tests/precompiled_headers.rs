@@ -276,8 +276,24 @@ fn warnings_are_the_bare_compilers() {
         "[[deprecated]] int old();\n#pragma clang diagnostic ignored \"-Wunused-parameter\"";
     let careless = "int f(int p) { int q; return 0; }";
     assert_eq!(passes_with("-Wall -Wextra -Wno-such-warning", header, careless), 2);
-    assert_eq!(passes_with("", header, "int f() { return old(); }"), 0);
+    assert_eq!(passes_with("", header, "int f() { return old(); }"), 2);
     assert_eq!(passes_with("", "#warning always", ""), 0);
+}
+
+#[test]
+fn a_warning_inside_a_fixed_header_has_the_sources_include_stack() {
+    let project = Project::new("--cuda-device-only");
+    project.fixed(
+        "template <class T> __global__ void spin(T* p) {
+        #pragma clang loop vectorize(enable)
+        while (*p) p += *p; }",
+    );
+    project.sandbox.write("own.h", "#pragma once\n\n#include <cstdint>\n#include <fixed>\n");
+    for name in ["<fixed>", "\"own.h\""] {
+        let source = format!("// a\n#include {name}\ntemplate __global__ void spin(int*);");
+        assert_eq!(project.settle(&source), 1);
+        project.agree("a.cu").stderr_has("In file included from a.cu:2:");
+    }
 }
 
 #[test]

@@ -99,7 +99,9 @@ impl Survey {
                 }
                 Container::Offload(_) if images.is_empty() => continue,
                 Container::Offload(_) => Role::Alone(Stage::Linker),
-                Container::Fatbin | Container::DeviceLinked if is_blank(unit, &module)? => Role::Blank,
+                Container::Fatbin | Container::DeviceLinked if is_blank(unit, &module)? => {
+                    Role::Blank
+                }
                 Container::DeviceLinked => Role::DeviceLinked,
                 Container::Fatbin | Container::Bare => Role::Alone(Stage::Driver),
             };

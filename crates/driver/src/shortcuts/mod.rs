@@ -33,7 +33,7 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
     }
     headers.choose(&quick, session);
 
-    let (plan, report) = loop {
+    let (plan, mut report) = loop {
         let plan = headers.apply(&quick);
         let report = execution::run(&plan, session)?;
         match headers.reject(&plan, &report, &mut session.engine) {
@@ -42,6 +42,7 @@ pub fn run(plain: Plan, request: &Request, session: &mut Session) -> Result<(Pla
             None => break (plan, report),
         }
     };
+    headers.restore_messages(&mut report);
     headers.learn(&plan, &report, &session.engine);
     let has_failed = |(step, job): &(&Step, &JobReport)| {
         step.shortcut.is_some() && matches!(job.outcome, Outcome::Failed(_))

@@ -37,16 +37,6 @@ impl Fixed {
         self.whole.iter().any(|folder| name_within(folder, file).is_some())
             || self.shared.iter().filter_map(|it| name_within(it, file)).any(is_within_listed)
     }
-
-    pub fn is_mentioned_in(&self, text: &[u8]) -> bool {
-        let mut folders = self.whole.iter().chain(&self.shared).filter(|_| !text.is_empty());
-        folders.any(|folder| {
-            let folder = folder.as_os_str().as_encoded_bytes();
-            // `/include` is one of them, and ends many a project's folder.
-            memmem::find_iter(text, folder)
-                .any(|at| text[..at].last().is_none_or(|&it| !is_word(it)))
-        })
-    }
 }
 
 /// `None` if the file is elsewhere, or its path leads out of the folder again.

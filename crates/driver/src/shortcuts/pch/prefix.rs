@@ -11,9 +11,10 @@ use warpcc_jobs::WORK;
 
 use super::search::{Origin, Search};
 use crate::directives::{self, Guard, Line};
-use crate::steps::pch::marker;
-use crate::words::contains;
+use crate::steps::pch::{ANY_FOLDER, marker};
+use crate::words::{contains, lines};
 
+const INCLUDED_FROM: &str = "In file included from ";
 const MOST_DIRECTIVES: usize = 200;
 const MOST_DEPTH: usize = 8;
 /// Rough costs of parsing.
@@ -23,7 +24,7 @@ const LIBRARY_WEIGHT: usize = 150;
 
 #[derive(Clone, Debug)]
 pub struct Cut {
-    directives: Vec<Vec<u8>>,
+    directives: Vec<Directive>,
     /// How many of the source's bytes it stands for.
     pub skipped: usize,
     /// The project headers that it ends inside, outermost first.
@@ -31,6 +32,13 @@ pub struct Cut {
     /// That of its least known header.
     pub origin: Origin,
     pub weight: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Directive {
+    text: Vec<u8>,
+    /// How clang's messages would lead to it from the source.
+    stack: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,9 +63,29 @@ impl Cut {
         let mut text = Vec::new();
         for (index, directive) in self.directives.iter().enumerate() {
             text.extend(format!("#if __has_include(\"{}\")\n#endif\n", marker(index)).bytes());
-            text.extend(directive.iter().chain(b"\n"));
+            text.extend(directive.text.iter().chain(b"\n"));
         }
         text
+    }
+
+    /// What a plain pass would have said. `None` if that cannot be told: with a header, clang does
+    /// not colour keywords, and quotes the precompiled text in the source's place.
+    pub fn plain_messages(&self, said: &[u8]) -> Option<Vec<u8>> {
+        let from_text = format!("{INCLUDED_FROM}{ANY_FOLDER}/<stdin>:");
+        let mut plain: Vec<&[u8]> = Vec::new();
+        for line in lines(said) {
+            let Some(place) = line.strip_prefix(from_text.as_bytes()) else {
+                plain.push(line);
+                continue;
+            };
+            // clang has just said that the source's first line includes the text.
+            plain.pop().filter(|last| last.starts_with(INCLUDED_FROM.as_bytes()))?;
+            let number: usize = str::from_utf8(place).ok()?.strip_suffix(":\n")?.parse().ok()?;
+            plain.push(&self.directives.get((number / 3).checked_sub(1)?)?.stack);
+        }
+        let plain = plain.concat();
+        let marks = ["\x1b", "<stdin>", "<built-in>", "<command line>"];
+        (!marks.iter().any(|mark| contains(&plain, mark))).then_some(plain)
     }
 }
 
@@ -90,9 +118,9 @@ pub fn cuts(source: &Source) -> Option<Cuts> {
         let is_macro = source.takes_macros && (line.is("define") || line.is("undef"));
         let own = text[line.start..line.end].trim_ascii_end();
         if is_macro && !own.contains(&b'\n') && !contains(own, WORK) {
-            walk.cut.directives.push(own.to_vec());
+            walk.cut.directives.push(Directive { text: own.to_vec(), stack: Vec::new() });
             walk.cut.skipped = line.end;
-        } else if walk.include(&line, source.path).is_none() {
+        } else if walk.include(&line, source.path, &text, &[]).is_none() {
             break;
         }
     }
@@ -109,11 +137,14 @@ impl Walk<'_> {
     }
 
     /// Offers the cut after an include, or those inside it. `None` if there can be no later one.
-    fn include(&mut self, line: &Line, includer: &Path) -> Option<()> {
+    fn include(&mut self, line: &Line, includer: &Path, text: &[u8], stack: &[u8]) -> Option<()> {
         let include = line.include()?;
+        let number = format!(":{}:\n", 1 + memchr::memchr_iter(b'\n', &text[..line.start]).count());
+        let name = includer.as_os_str().as_encoded_bytes();
+        let stack = [stack, INCLUDED_FROM.as_bytes(), name, number.as_bytes()].concat();
         let found = self.source.search.find(include, includer, self.source.cwd)?;
         let Some(origin) = found.origin else {
-            self.enter(found.path);
+            self.enter(found.path, &stack);
             return None;
         };
         if self.cut.open.is_empty() {
@@ -122,16 +153,16 @@ impl Walk<'_> {
             directives::guard(&self.read(&found.path)?)?;
         }
         let text = [b"#include <", include.name, b">"].concat();
-        if !self.cut.directives.contains(&text) {
+        if self.cut.directives.iter().all(|earlier| earlier.text != text) {
             self.cut.weight += if origin == Origin::Known { KNOWN_WEIGHT } else { LIBRARY_WEIGHT };
         }
-        self.cut.directives.push(text);
+        self.cut.directives.push(Directive { text, stack });
         self.cut.origin = self.cut.origin.max(origin);
         self.cuts.all.push(self.cut.clone());
         Some(())
     }
 
-    fn enter(&mut self, path: PathBuf) {
+    fn enter(&mut self, path: PathBuf, stack: &[u8]) {
         let Some(text) = self.read(&path) else { return };
         let guard = match directives::guard(&text) {
             Some(Guard::Macro(name)) => Some(name.to_vec()),
@@ -149,7 +180,7 @@ impl Walk<'_> {
         self.cut.open.push(OpenHeader { path: path.clone(), guard, position });
         for line in opening.filter(|line| !line.is_pragma_once()).take(MOST_DIRECTIVES) {
             let is_plain = directives::is_unremarkable(&text[..line.end]);
-            if !is_plain || self.include(&line, &path).is_none() {
+            if !is_plain || self.include(&line, &path, &text, stack).is_none() {
                 break;
             }
         }

@@ -8,7 +8,7 @@ use warpcc_jobs::{CacheResult, Engine, Failure, JobReport, Outcome, Report};
 use super::jobs::Files;
 use super::{Candidate, Headers};
 use crate::plan::Plan;
-use crate::words::{Word, fingerprint, lines, word};
+use crate::words::{fingerprint, lines, word};
 
 const COUNT: &str = "compiles redone without a precompiled header";
 
@@ -66,6 +66,16 @@ impl Headers {
             }
         }
         why.inspect(|_| _ = is_first.then(|| engine.count(COUNT)))
+    }
+
+    /// Gives each pass the messages that it would have had without its header.
+    pub fn restore_messages(&self, report: &mut Report) {
+        for candidate in &self.candidates {
+            let said = &mut report.jobs[candidate.placed.0].printed.stderr;
+            if let Some(plain) = candidate.cut().and_then(|cut| cut.plain_messages(said)) {
+                *said = plain;
+            }
+        }
     }
 
     /// Notes what the passes that succeeded have shown about their headers.
@@ -126,7 +136,7 @@ impl Candidate {
             return Some(Fault::Source(why));
         } else if search.outcome != Outcome::Succeeded {
             return None;
-        } else if self.would_differ(&pass.printed.stderr) {
+        } else if self.cut()?.plain_messages(&pass.printed.stderr).is_none() {
             return Some(Fault::Messages);
         }
         let mut read = |file| engine.read(file).ok().flatten();
@@ -137,13 +147,6 @@ impl Candidate {
         let is_new = |note: &String| engine.note(note) != Some(true);
         let new: Vec<_> = lines(&suspects).map(note).filter(is_new).collect();
         (!new.is_empty()).then_some(Fault::Suspects(new))
-    }
-
-    /// With a header, clang does not colour keywords, and gives other include stacks for what is in it.
-    fn would_differ(&self, said: &[u8]) -> bool {
-        let is_marked = ["\x1b", "<stdin>", "<built-in>", "<command line>"];
-        is_marked.iter().any(|mark| word(said).has(mark))
-            || self.start.search.fixed.is_mentioned_in(said)
     }
 
     /// A pass skips as many bytes as the source had when it was planned.
