@@ -3,7 +3,9 @@
 mod commands;
 mod compile;
 mod console;
+mod demangle;
 mod device_files;
+mod kernel_list;
 mod output;
 mod terminal;
 
@@ -43,7 +45,10 @@ fn run() -> Result<ExitCode> {
             return Err(compile::replace_process(ptxas_shim::command_for(rest, &environment)?));
         }
         [_, only] if only == "--version" => return compile::version(&environment),
-        [_, first, ..] if !commands::is_command(first) => Invocation::of(&args[1..]),
+        [_, first, ..] if !commands::is_command(first) => {
+            commands::refuse_mistyped(first, &environment)?;
+            Invocation::of(&args[1..])
+        }
         _ => return commands::run(args, &environment),
     };
     compile::run(&invocation, &environment)

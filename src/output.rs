@@ -80,3 +80,24 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
     };
     write().map_err(|error| Error::io("write", path, error.kind()))
 }
+
+/// Columns as wide as their widest cell. `align` has a `<` or a `>` for each.
+pub fn table(out: &mut Report, align: &str, rows: &[Vec<String>]) {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
+    };
+    let columns: Vec<_> = align.chars().enumerate().map(|(at, side)| (side, width(at))).collect();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, &(side, width)) in row.iter().zip(&columns) {
+            let padding = " ".repeat(width - cell.chars().count());
+            let cell = printable(cell);
+            line.extend(if side == '>' {
+                ["  ", &padding, &cell]
+            } else {
+                ["  ", &cell, &padding]
+            });
+        }
+        writeln!(out, "{}", line.trim_end());
+    }
+}

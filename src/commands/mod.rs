@@ -3,13 +3,16 @@
 mod bisect;
 mod cache;
 mod check;
+mod clangd;
 mod completions;
 mod doctor;
 mod inspect;
+mod kernels;
 mod prune;
 mod reference;
 mod shims;
 mod step;
+mod suggestion;
 mod toolkit;
 
 use std::ffi::{OsStr, OsString};
@@ -38,9 +41,11 @@ enum Command {
     /// Make a folder whose nvcc and clang++ are warpcc, for builds that want a toolkit
     Shims(shims::Args),
     Inspect(inspect::Inspect),
+    Kernels(kernels::Kernels),
     Check(check::Check),
     Prune(prune::Prune),
     Bisect(bisect::Bisect),
+    Clangd(clangd::Clangd),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Print the reference of flags, variables and commands, as Markdown
@@ -56,6 +61,11 @@ pub fn is_command(first: &OsStr) -> bool {
     ["help", "--help", "-h"].contains(&name) || Command::has_subcommand(name)
 }
 
+/// Refuses a first argument that is neither a file nor a program, and so a mistyped command.
+pub fn refuse_mistyped(first: &OsStr, environment: &Environment) -> Result<()> {
+    suggestion::refuse(first, Command::command, environment)
+}
+
 pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
     match Command::parse_from(args) {
         Command::Toolkit(action) => toolkit::run(action, environment),
@@ -64,6 +74,8 @@ pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
         Command::Shims(args) => shims::run(args, environment),
         Command::Completions(args) => completions::run(args, Command::command(), environment),
         Command::Inspect(command) => command.run(),
+        Command::Kernels(command) => command.run(environment),
+        Command::Clangd(command) => command.run(environment),
         Command::Check(command) => command.run(),
         Command::Prune(command) => command.run(),
         Command::Bisect(command) => command.run(environment),

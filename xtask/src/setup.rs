@@ -9,10 +9,13 @@ use warpcc_testkit::tools;
 use crate::Result;
 
 const DEBIAN: &[&str] = &[
+    "chromium",
     "clang-19",
     "clang-22",
+    "clang-tidy-22",
     "clang-tools-19",
     "clang-tools-22",
+    "clangd-22",
     "g++",
     "libomp-19-dev",
     "llvm-22",

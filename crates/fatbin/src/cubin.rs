@@ -3,7 +3,9 @@
 use std::fmt;
 
 use memchr::memmem;
-use object::elf::{ET_REL, FileHeader64, SHT_SYMTAB, STT_FILE, STT_FUNC, STT_NOTYPE, STT_SECTION};
+use object::elf::{
+    ET_REL, FileHeader64, SHT_SYMTAB, STT_FILE, STT_FUNC, STT_NOTYPE, STT_SECTION, SectionHeader64,
+};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian, LittleEndian as LE};
 
@@ -14,7 +16,7 @@ type Elf = FileHeader64<LittleEndian>;
 
 const EM_CUDA: u16 = 190;
 /// In `st_other`: the function is a kernel.
-const STO_CUDA_ENTRY: u8 = 0x10;
+pub(crate) const STO_CUDA_ENTRY: u8 = 0x10;
 /// This ABI moved the arch within `e_flags`, and the toolkit's release into a note.
 const ABI_WITH_NOTES: u8 = 8;
 const ABI_7_ARCH_SPECIFIC: u32 = 0x800;
@@ -49,7 +51,7 @@ impl fmt::Display for Release {
 pub struct Cubin<'a> {
     bytes: &'a [u8],
     header: &'a Elf,
-    sections: SectionTable<'a, Elf>,
+    pub(crate) sections: SectionTable<'a, Elf>,
 }
 
 impl<'a> Cubin<'a> {
@@ -150,16 +152,20 @@ impl<'a> Cubin<'a> {
     }
 
     fn section(&self, name: &str) -> Option<&'a [u8]> {
-        // Comparing in place, unlike a lookup by name, never reads a long name to its end.
-        let names = self.header.section_strings_index(LE, self.bytes).ok()?;
-        let names = self.sections.section(names).ok()?.data(LE, self.bytes).ok()?;
-        let is_named =
-            |at| names.get(at..).is_some_and(|it: &[u8]| it.starts_with(name.as_bytes()));
-        let section = self.sections.iter().find(|it| is_named(it.sh_name(LE) as usize))?;
-        section.data(LE, self.bytes).ok()
+        self.sections.iter().find(|it| self.is_named(it, name))?.data(LE, self.bytes).ok()
+    }
+
+    /// Comparing in place, unlike a lookup by name, never reads a long name to its end.
+    pub(crate) fn is_named(&self, section: &SectionHeader64<LittleEndian>, start: &str) -> bool {
+        let name = || {
+            let names = self.header.section_strings_index(LE, self.bytes).ok()?;
+            let names = self.sections.section(names).ok()?.data(LE, self.bytes).ok()?;
+            names.get(section.sh_name(LE) as usize..)
+        };
+        name().is_some_and(|name| name.starts_with(start.as_bytes()))
     }
 }
 
-fn damaged(reason: impl fmt::Display) -> Error {
+pub(crate) fn damaged(reason: impl fmt::Display) -> Error {
     Error::at(0, format!("the cubin is damaged: {reason}"))
 }

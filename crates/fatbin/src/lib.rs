@@ -24,6 +24,7 @@ mod offload;
 mod prune;
 pub mod ptx;
 mod ptx_version;
+mod resources;
 mod span;
 
 pub use arch::{Arch, Suffix};
@@ -37,6 +38,7 @@ pub use module::{Container, DeviceImage, Form, Module};
 pub use offload::{OffloadImage, OffloadImageKind, OffloadKind};
 pub use prune::{Emptied, ImageName, Pruned, prune};
 pub use ptx_version::PtxVersion;
+pub use resources::{Resources, Spills};
 
 /// The most modules that one file may hold. NVIDIA's largest libraries have a few thousand.
 pub const MAX_MODULES: usize = 500_000;
