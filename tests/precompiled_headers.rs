@@ -284,13 +284,13 @@ fn warnings_are_the_bare_compilers() {
 fn a_warning_inside_a_fixed_header_has_the_sources_include_stack() {
     let project = Project::new("--cuda-device-only");
     project.fixed(
-        "template <class T> __global__ void spin(T* p) {
+        "template <class T> __global__ void spin(volatile T* p) {
         #pragma clang loop vectorize(enable)
         while (*p) p += *p; }",
     );
     project.sandbox.write("own.h", "#pragma once\n\n#include <cstdint>\n#include <fixed>\n");
     for name in ["<fixed>", "\"own.h\""] {
-        let source = format!("// a\n#include {name}\ntemplate __global__ void spin(int*);");
+        let source = format!("// a\n#include {name}\ntemplate __global__ void spin(volatile int*);");
         assert_eq!(project.settle(&source), 1);
         project.agree("a.cu").stderr_has("In file included from a.cu:2:");
     }
