@@ -247,3 +247,27 @@ fn gpus_are_known_by_name_and_bad_arguments_are_explained() {
     sandbox.fails("warpcc check k.fatbin --driver 440").stderr_has("older than CUDA 11.0");
     sandbox.fails("warpcc check /bin/sh --gpu H100").stderr_has("no NVIDIA device code");
 }
+
+#[test]
+fn several_drivers_and_a_named_matrix_make_a_grid() {
+    let sandbox = Sandbox::new();
+    sandbox.write("build/k.cu", "__global__ void k() {}");
+    sandbox.cmd("nvcc -arch=sm_80 -c k.cu").in_dir("build").ok();
+    let support = "\u{feff}[release]\r\ngpus = ['A100', 'B300']\r\ndrivers = ['580', '12.8']\r\n";
+    sandbox.write("warpcc-support.toml", support);
+    let grid = sandbox.cmd("warpcc check k.o --matrix release").in_dir("build").fails();
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let rows: Vec<_> = grid.stdout.lines().map(words).collect();
+    assert_eq!(
+        rows,
+        ["GPU 12.8 (r570) 13.0 (r580)", "sm_80 fails machine code", "sm_103 - compiles PTX"]
+    );
+    grid.stderr_has("sm_80 with driver 12.8").stderr_lacks("sm_103");
+
+    sandbox.ok("warpcc check build/k.o --gpu A100,H100 --driver 13.0,13.1 --driver 595");
+    sandbox.fails("warpcc check build/k.o --gpu B300 --driver 12.2,12.4").stderr_has("12.9");
+    sandbox.fails("warpcc check build/k.o --matrix geforce").stderr_has("fail on sm_75");
+    sandbox.fails("warpcc check build/k.o --matrix nightly").stderr_has("geforce, release");
+    sandbox.write("warpcc-support.toml", "[release]\ngpu = 1");
+    sandbox.fails("warpcc check build/k.o --matrix release").stderr_has("unknown field `gpu`");
+}

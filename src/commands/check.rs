@@ -1,5 +1,6 @@
 //! `warpcc check`: will it run on that GPU, under that driver?
 
+mod matrix;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,12 +9,11 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use warpcc_driver::compatibility::{Driver, GENERATIONS, Machine, Outcome, Verdict, parse_gpu};
-use warpcc_driver::{Error, Result};
-use warpcc_fatbin::Arch;
+use warpcc_driver::{Environment, Error, Result};
 
 use self::survey::{Finding, Survey};
 use crate::console;
-use crate::output::{Report, counted};
+use crate::output::{Report, counted, table};
 
 /// How many runs of module numbers one line shows. JSON has them all.
 const MOST_RUNS: usize = 8;
@@ -26,9 +26,12 @@ pub struct Check {
     /// The GPUs to check, such as sm_90, 9.0 or H100; without any, show every generation
     #[arg(long, value_delimiter = ',')]
     gpu: Vec<String>,
-    /// A CUDA version such as 12.8, or a driver version such as 570.86
-    #[arg(long, value_name = "VERSION")]
-    driver: Option<String>,
+    /// The drivers to check: CUDA versions such as 12.8, or driver versions such as 570.86
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    driver: Vec<String>,
+    /// Add a support matrix's GPUs and drivers: datacenter, geforce, or one in warpcc-support.toml
+    #[arg(long, value_name = "NAME")]
+    matrix: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -42,26 +45,44 @@ struct Answer<'s> {
 }
 
 impl Check {
-    pub fn run(self) -> Result<ExitCode> {
-        let driver = self.driver.as_deref().map(Driver::parse).transpose()?;
-        let mut gpus = self.gpu.iter().map(|gpu| parse_gpu(gpu)).collect::<Result<Vec<_>>>()?;
-        let is_matrix = gpus.is_empty();
-        if is_matrix {
+    pub fn run(self, environment: &Environment) -> Result<ExitCode> {
+        let named = self.matrix.as_ref().map(|name| matrix::named(name, &environment.cwd));
+        let named = named.transpose()?.unwrap_or_default();
+        let drivers = named.drivers.iter().chain(&self.driver).map(|it| Driver::parse(it));
+        let drivers = drivers.collect::<Result<BTreeSet<_>>>()?;
+        let mut gpus = Vec::new();
+        for name in named.gpus.iter().chain(&self.gpu) {
+            gpus.extend(Some(parse_gpu(name)?).filter(|gpu| !gpus.contains(gpu)));
+        }
+        let is_overview = gpus.is_empty();
+        if is_overview {
             gpus.extend(GENERATIONS.iter().map(|generation| generation.arch));
         }
         let survey = Survey::of(&self.files, &gpus)?;
-        let answers: Vec<_> = gpus.iter().map(|gpu| Answer::new(&survey, *gpu, driver)).collect();
+        let is_grid = drivers.len() > 1 || self.matrix.is_some();
+        let mut columns: Vec<_> = drivers.iter().copied().map(Some).collect();
+        columns.extend(drivers.is_empty().then_some(None));
+        let mut answers = Vec::new();
+        for &gpu in &gpus {
+            let machines = columns.iter().map(|&driver| Machine { gpu, driver });
+            // No user has a driver that predates their GPU, but some driver must know it.
+            let is_supported = machines.clone().any(|machine| machine.exists());
+            let machines = machines.filter(|machine| machine.exists() || !is_supported);
+            answers.extend(machines.map(|machine| Answer::new(&survey, machine)));
+        }
         let mut out = Report::new();
         if self.json {
             out.json(&json!({ "gpus": answers.iter().map(Answer::to_json).collect::<Vec<_>>() }));
             writeln!(out);
-        } else if is_matrix {
-            print_matrix(&mut out, &answers);
+        } else if is_grid {
+            print_grid(&mut out, &answers, &columns);
+        } else if is_overview {
+            print_overview(&mut out, &answers);
         } else {
             answers.iter().for_each(|answer| answer.print(&mut out));
         }
         out.finish()?;
-        if let Some(driver) = driver.filter(|driver| driver.is_beyond_table()) {
+        for driver in drivers.iter().filter(|driver| driver.is_beyond_table()) {
             console::warning(&Error::new(format!(
                 "driver {driver} is newer than {}, the last that warpcc knows, so its highest PTX \
                  version and the GPUs that it added or dropped are unknown",
@@ -69,7 +90,7 @@ impl Check {
             )));
         }
         let failed: Vec<_> = answers.iter().filter(|it| it.worst() == Outcome::Fails).collect();
-        if is_matrix || failed.is_empty() {
+        if is_overview || failed.is_empty() {
             return Ok(ExitCode::SUCCESS);
         }
         Err(failure(&failed))
@@ -77,14 +98,13 @@ impl Check {
 }
 
 impl<'s> Answer<'s> {
-    fn new(survey: &'s Survey, gpu: Arch, driver: Option<Driver>) -> Self {
-        let machine = Machine { gpu, driver };
+    fn new(survey: &'s Survey, machine: Machine) -> Self {
         let passes =
             |machine| survey.judge(machine).iter().all(|it| it.verdict.outcome != Outcome::Fails);
         Self {
             machine,
             findings: survey.judge(machine),
-            oldest_driver: Machine::oldest_driver(gpu, passes),
+            oldest_driver: Machine::oldest_driver(machine.gpu, passes),
         }
     }
 
@@ -172,7 +192,21 @@ fn name_modules(modules: &BTreeSet<usize>) -> String {
     format!("{} modules ({})", numbers.len(), runs.collect::<Vec<_>>().join(", "))
 }
 
-fn print_matrix(out: &mut Report, answers: &[Answer<'_>]) {
+fn print_grid(out: &mut Report, answers: &[Answer<'_>], drivers: &[Option<Driver>]) {
+    let heading = |driver: &Option<Driver>| driver.map_or("result".into(), |it| it.to_string());
+    let mut rows =
+        vec![["GPU".to_owned()].into_iter().chain(drivers.iter().map(heading)).collect()];
+    for row in answers.chunk_by(|a, b| a.machine.gpu == b.machine.gpu) {
+        let cells = drivers.iter().map(|driver| {
+            let answer = row.iter().find(|answer| answer.machine.driver == *driver);
+            answer.map_or("-".to_owned(), Answer::summary)
+        });
+        rows.push([row[0].machine.gpu.to_string()].into_iter().chain(cells).collect());
+    }
+    table(out, &"<".repeat(drivers.len() + 1), &rows);
+}
+
+fn print_overview(out: &mut Report, answers: &[Answer<'_>]) {
     writeln!(out, "GPU     generation  such as                 oldest driver  result");
     for (generation, answer) in GENERATIONS.iter().zip(answers) {
         let examples = generation.products[..generation.products.len().min(2)].join(", ");

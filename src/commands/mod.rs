@@ -76,7 +76,7 @@ pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
         Command::Inspect(command) => command.run(),
         Command::Kernels(command) => command.run(environment),
         Command::Clangd(command) => command.run(environment),
-        Command::Check(command) => command.run(),
+        Command::Check(command) => command.run(environment),
         Command::Prune(command) => command.run(),
         Command::Bisect(command) => command.run(environment),
         Command::Reference => reference::run(Command::command()),

@@ -149,6 +149,11 @@ impl Machine {
         }
     }
 
+    /// Whether the driver supports the GPU at all.
+    pub fn exists(&self) -> bool {
+        self.driver.is_none_or(|driver| self.unsupported_gpu(driver).is_none())
+    }
+
     /// The first driver of the table under which `passes` holds for this GPU.
     pub fn oldest_driver(gpu: Arch, passes: impl Fn(Self) -> bool) -> Option<Driver> {
         Driver::known().find(|driver| passes(Self { gpu, driver: Some(*driver) }))
