@@ -290,7 +290,8 @@ fn a_warning_inside_a_fixed_header_has_the_sources_include_stack() {
     );
     project.sandbox.write("own.h", "#pragma once\n\n#include <cstdint>\n#include <fixed>\n");
     for name in ["<fixed>", "\"own.h\""] {
-        let source = format!("// a\n#include {name}\ntemplate __global__ void spin(volatile int*);");
+        let source =
+            format!("// a\n#include {name}\ntemplate __global__ void spin(volatile int*);");
         assert_eq!(project.settle(&source), 1);
         project.agree("a.cu").stderr_has("In file included from a.cu:2:");
     }

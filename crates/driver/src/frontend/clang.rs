@@ -26,6 +26,9 @@ const BANNER_LINES: &[&str] = &[
     "Selected ", "Candidate multilib", "System configuration file ", "User configuration file ",
 ];
 
+/// clang looks at each input. Past this many, watching it do so costs more than asking again.
+const MOST_INPUTS_REMEMBERED: usize = 100;
+
 pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<Planned> {
     let environment = session.environment;
     let mut args = request.args.clone();
@@ -35,8 +38,9 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
         let all = targets.args().chain(["-###".into()]).chain(args.iter().cloned());
         let env = vec![("TMPDIR".into(), WORK.into())];
         let response_file = Some(AT_FILE);
-        let answer =
-            session.ask(Command { env, response_file, ..command(&tools.compiler, all) })?;
+        let question = Command { env, response_file, ..command(&tools.compiler, all) };
+        let is_long = request.inputs.len() > MOST_INPUTS_REMEMBERED;
+        let answer = if is_long { session.ask_afresh(question)? } else { session.ask(question)? };
         let mut plan = lift(&answer.printed.stderr, request);
         if answer.status != 0 || contains(&plan.warnings, ": error: ") {
             if targets.adapt_to(&plan.warnings)? {
