@@ -57,8 +57,9 @@ pub struct Linking {
     trial: Vec<Step>,
     /// The trial went as the link would have gone untraced.
     can_stand: bool,
-    /// The trial made a shared library, which may leave its device link to another.
-    may_defer: bool,
+    /// The trial succeeded.
+    has_linked: bool,
+    /// The output is a shared library that leaves its device link to another.
     defers: bool,
 }
 

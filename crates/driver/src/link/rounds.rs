@@ -72,7 +72,9 @@ impl Linking {
         let mut failures = plan.steps.iter().zip(&report.jobs).filter(|(_, job)| has_failed(job));
         if !self.is_trial {
             let is_open = |job: &JobReport| contains(&job.printed.stderr, "Undefined reference to");
-            self.defers = std::mem::take(&mut self.may_defer)
+            self.defers = self.has_linked
+                && request.dialect == Dialect::Clang
+                && super::is_shared(request)
                 && failures.any(|(step, job)| step.role == Role::DeviceLink && is_open(job));
             return Ok(self.defers);
         }
@@ -92,7 +94,7 @@ impl Linking {
         let is_shared = super::is_shared(&self.given);
         let is_clang = self.given.dialect == Dialect::Clang;
         self.is_trial = false;
-        self.may_defer = is_clang && has_linked && is_shared;
+        self.has_linked = has_linked;
         if let Some(survey) = &mut self.survey {
             survey.learn(&trace, &environment.cwd);
             if is_clang && trace.lists_unused && has_linked && !is_shared {
@@ -109,7 +111,8 @@ impl Linking {
         let mut steps = plan.steps.clone();
         let wraps_nothing = plan.with_role(Role::Package).next().is_none()
             && self.survey.as_ref().is_some_and(|survey| survey.packed_files().next().is_none());
-        if wraps_nothing {
+        // The wrapper has its own words for some failures.
+        if wraps_nothing && self.has_linked {
             steps.iter_mut().for_each(trace::unwrap);
         }
         std::mem::take(&mut self.can_stand)
