@@ -6,6 +6,7 @@ mod measure;
 mod pytorch;
 mod replay;
 mod setup;
+mod shipping;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,10 @@ enum Task {
     Bench(bench::Options),
     /// Install PyTorch outside the checkout, and build the example extension through warpcc
     Pytorch,
+    /// Build the optimised program, check the glibc that it needs, and run the README's first command
+    Release,
+    /// Build the program for arm64, with the oldest Rust that is supported
+    Arm64,
 }
 
 fn main() -> ExitCode {
@@ -38,6 +43,8 @@ fn main() -> ExitCode {
         Task::Setup => setup::run(),
         Task::Bench(options) => setup::run().and_then(|()| bench::run(&options)),
         Task::Pytorch => pytorch::run(),
+        Task::Release => shipping::release(),
+        Task::Arm64 => shipping::arm64(),
         Task::Replay(options) => replay::run(&options),
         // clap drops a leading `--`, which cargo needs.
         Task::Test { .. } => setup::run().and_then(|()| {
@@ -65,8 +72,11 @@ fn cargo() -> Command {
 
 fn build_warpcc() -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--quiet", "--package", "warpcc"]))?;
-    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    Ok(workspace().join(target).join("release/warpcc"))
+    Ok(target_dir().join("release/warpcc"))
+}
+
+fn target_dir() -> PathBuf {
+    workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
 fn run(command: &mut Command) -> Result {

@@ -75,23 +75,42 @@ const PYTORCH: Part = (
     &["torch==2.11.0", "cuda-toolkit[nvcc,crt,nvvm,cccl]==13.0.2", "setuptools", "numpy"],
 );
 
+/// rustup may have no other target to give. This is also the oldest Rust that the manifest allows.
+const ARM64_RUST: Part = (
+    "rust-arm64",
+    Source::CondaForge,
+    &[
+        // Its dependencies are a C compiler, which Debian provides.
+        "--no-deps",
+        "rust=1.89.0",
+        "rust-std-aarch64-unknown-linux-gnu=1.89.0",
+        "rust-std-x86_64-unknown-linux-gnu=1.89.0",
+    ],
+);
+
 pub fn run() -> Result {
-    install(PARTS)
+    install(DEBIAN, PARTS)
 }
 
 /// Returns the Python environment.
 pub fn pytorch() -> Result<PathBuf> {
-    install(&[PARTS, &[PYTORCH]].concat())?;
+    install(DEBIAN, &[PARTS, &[PYTORCH]].concat())?;
     Ok(tools::home().join(PYTORCH.0))
 }
 
-fn install(parts: &[Part]) -> Result {
+/// Returns the folder with cargo and rustc.
+pub fn arm64() -> Result<PathBuf> {
+    install(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"], &[ARM64_RUST])?;
+    Ok(tools::home().join(ARM64_RUST.0).join("bin"))
+}
+
+fn install(debian: &[&str], parts: &[Part]) -> Result {
     let home = tools::home();
     fs::create_dir_all(&home)
         .map_err(|error| format!("cannot make {}: {error}", home.display()))?;
     let lock = File::create(home.join("lock"))?;
     lock.lock()?;
-    install_debian_packages()?;
+    install_debian_packages(debian)?;
     for &(name, source, packages) in parts {
         let dir = home.join(name);
         // Written last, so that an interrupted or outdated part is installed again.
@@ -136,16 +155,16 @@ fn conda(dir: &Path) -> Result<Command> {
     Ok(conda)
 }
 
-fn install_debian_packages() -> Result {
+fn install_debian_packages(packages: &[&str]) -> Result {
     let query = Command::new("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
-        .args(DEBIAN)
+        .args(packages)
         .output()
-        .map_err(|error| format!("the tests need Debian's {}: {error}", DEBIAN.join(", ")))?;
+        .map_err(|error| format!("the tests need Debian's {}: {error}", packages.join(", ")))?;
     let listing = String::from_utf8_lossy(&query.stdout);
     let installed: Vec<_> =
         listing.lines().filter_map(|line| line.strip_suffix(" installed")).collect();
-    let missing: Vec<_> = DEBIAN.iter().filter(|name| !installed.contains(name)).collect();
+    let missing: Vec<_> = packages.iter().filter(|name| !installed.contains(name)).collect();
     if missing.is_empty() {
         return Ok(());
     }
