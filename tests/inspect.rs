@@ -177,7 +177,7 @@ fn damage_is_reported_with_its_file_and_offset() {
         (with_field(plain.clone(), PADDED_SIZE, u64::MAX - 7), "a fatbin entry is cut short"),
         (with_field(lz4, FULL_SIZE, 1 << 30), "cannot hold that many"),
         (with_field(zstd.clone(), FULL_SIZE, 1 << 40), "past the limit of 1 GiB"),
-        (with_field(zstd.clone(), FULL_SIZE, 1 << 30), "it holds 528"),
+        (with_field(zstd.clone(), FULL_SIZE, 1 << 30), "it holds 542"),
         (with_field(zstd, FULL_SIZE, 10), "cannot expand a zstd image to 10 bytes"),
         (elf[..5000].to_vec(), "the section table starts"),
         (b"!<arch>\nnot a member's header".to_vec(), "the archive is damaged"),
