@@ -2,6 +2,7 @@
 
 mod bench;
 mod entry;
+mod generate;
 mod measure;
 mod pytorch;
 mod replay;
@@ -28,6 +29,8 @@ enum Task {
     },
     /// Compile a project's CUDA files with the bare compiler and with warpcc, and compare
     Replay(replay::Options),
+    /// Compile generated programs with the bare compilers and with warpcc, and compare
+    Generate(generate::Options),
     /// Time warpcc and its peers in turn
     Bench(bench::Options),
     /// Install PyTorch outside the checkout, and build the example extension through warpcc
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Setup => setup::run(),
         Task::Bench(options) => setup::run().and_then(|()| bench::run(&options)),
+        Task::Generate(options) => generate::generate(&options),
         Task::Pytorch => pytorch::run(),
         Task::Release => shipping::release(),
         Task::Arm64 => shipping::arm64(),

@@ -15,6 +15,7 @@
 
 mod command;
 mod compare;
+pub mod generator;
 mod runtime;
 mod sandbox;
 pub mod tools;
