@@ -263,6 +263,20 @@ fn the_environment_changes() {
 }
 
 #[test]
+fn the_variables_of_a_cluster_job_or_a_terminal_cause_no_miss() {
+    in_both_dialects(|project| {
+        project.source("#define VALUE 1");
+        project.build("");
+        let names = "CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_MPS_PIPE_DIRECTORY NV_GPU \
+                     NVIDIA_VISIBLE_DEVICES SLURM_JOB_ID LOCAL_RANK HOSTNAME TERM COLUMNS";
+        for name in names.split(' ') {
+            project.sandbox.set_env(name, "1");
+        }
+        assert_eq!(project.ran(""), [""; 0]);
+    });
+}
+
+#[test]
 fn files_of_flags_change() {
     in_both_dialects(|project| {
         project.source("");

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use warpcc_driver::toolkit::health::{self, Program};
 use warpcc_driver::toolkit::{Candidate, Toolkit, Wish, candidates};
 use warpcc_driver::{Environment, Error, Result};
+use warpcc_jobs::Watching;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +37,7 @@ pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
     let places = candidates(environment).filter_map(|candidate| place(&candidate, &mut seen));
     section("Places searched, in order", places);
     section("Compilers on PATH", compilers.iter().map(program));
+    section("Cache", std::iter::once(watching(Watching::here()).to_owned()));
     let faults =
         health.ptxas_faults.iter().map(|fault| format!("{}\n  {}", fault.what, fault.source));
     let way_out = "--ptxas-version=RELEASE assembles with another release".to_owned();
@@ -54,6 +56,27 @@ fn section(title: &str, items: impl Iterator<Item = String>) {
     let body: String = items.map(|item| format!("  {}\n", item.replace('\n', "\n  "))).collect();
     if !body.is_empty() {
         let _ = writeln!(anstream::stdout(), "\x1b[1m{title}\x1b[0m\n{body}");
+    }
+}
+
+fn watching(watching: Watching) -> &'static str {
+    match watching {
+        Watching::Filtered => {
+            "steps are watched with ptrace and seccomp, so all of them can be cached"
+        }
+        Watching::FilteredByPrctl => {
+            "seccomp() is refused, so steps are watched with ptrace and prctl: all can be cached, \
+             and compilers may run slower before Linux 5.16"
+        }
+        Watching::Unfiltered => {
+            "seccomp is refused, so steps are watched with ptrace alone: all can be cached, \
+             but a miss is slower"
+        }
+        Watching::Refused => {
+            "ptrace is refused, so steps cannot be watched: only the likes of ptxas are cached, \
+             and the compilers always run\n  \
+             allow ptrace in the container's profile, or set kernel.yama.ptrace_scope to 0 or 1"
+        }
     }
 }
 

@@ -7,6 +7,9 @@ use warpcc_fatbin::{Arch, PtxVersion};
 use crate::session::{Session, command};
 use crate::{Error, Result};
 
+/// How ptxas refuses a PTX version that is too new.
+const NEWEST: &str = "current version is '";
+
 /// Where a ptxas gives no answer that we can read, nothing is assumed.
 #[derive(Clone, Debug, Default)]
 pub struct Assembler {
@@ -25,9 +28,7 @@ impl Assembler {
         archs.dedup();
 
         let refusal = ask(path, &["--input-as-string", ".version 99.0"], session)?;
-        let newest = refusal
-            .split_once("current version is '")
-            .and_then(|(_, rest)| rest.split('\'').next());
+        let newest = refusal.split_once(NEWEST).and_then(|(_, rest)| rest.split('\'').next());
         Ok(Self { path: path.to_owned(), newest_ptx: newest.and_then(PtxVersion::parse), archs })
     }
 
@@ -46,7 +47,7 @@ impl Assembler {
 }
 
 fn ask(path: &Path, args: &[&str], session: &mut Session) -> Result<String> {
-    match session.ask(command(path, args)) {
+    match session.ask_expecting(command(path, args), &[NEWEST]) {
         Ok(answer) => {
             Ok(String::from_utf8_lossy(&[answer.printed.stdout, answer.printed.stderr].concat())
                 .into())

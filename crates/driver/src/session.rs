@@ -46,18 +46,33 @@ pub fn command<I: Into<OsString>>(program: &Path, args: impl IntoIterator<Item =
 impl Session<'_> {
     /// Asks a tool something. The answer is remembered for as long as all that it rests on holds.
     pub fn ask(&mut self, question: Command) -> Result<Answer> {
-        self.ask_with(question, Caching::Probe)
+        self.ask_expecting(question, &[])
+    }
+
+    /// A failure may be the machine's, so it is remembered only if it says one of these.
+    pub fn ask_expecting(
+        &mut self,
+        question: Command,
+        refusals: &'static [&'static str],
+    ) -> Result<Answer> {
+        self.ask_with(question, Caching::Probe, refusals)
     }
 
     /// Asks about something that no file records, such as the GPUs present.
     pub fn ask_afresh(&mut self, question: Command) -> Result<Answer> {
-        self.ask_with(question, Caching::Never)
+        self.ask_with(question, Caching::Never, &[])
     }
 
-    fn ask_with(&mut self, mut question: Command, caching: Caching) -> Result<Answer> {
+    fn ask_with(
+        &mut self,
+        mut question: Command,
+        caching: Caching,
+        refusals: &'static [&'static str],
+    ) -> Result<Answer> {
         question.env.extend(self.environment.calling(&question.program));
         let program = question.program.display().to_string();
-        let graph = Graph { jobs: vec![Job::new("probe", Action::Command(question), caching)] };
+        let job = Job { refusals, ..Job::new("probe", Action::Command(question), caching) };
+        let graph = Graph { jobs: vec![job] };
         let report = self.engine.run(&graph, &mut |_| {})?.jobs.remove(0);
         match report.outcome {
             Outcome::Failed(Failure::Status(status)) => {

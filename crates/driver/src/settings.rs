@@ -20,7 +20,12 @@ const KNOWN_PROGRAMS: &[&str] = &[
     "*-linux-gnu-as",
 ];
 
-/// The variables that can change what those programs do. The engine minds `PATH` and `PWD` itself.
+/// Those of them that do the work themselves, unlike the drivers, which run whatever they are told to.
+#[rustfmt::skip]
+const COMPILERS: &[&str] =
+    &["cudafe++", "cicc", "ptxas", "fatbinary", "nvlink", "clang*", "cc1", "cc1plus", "as", "*-as"];
+
+/// What counts even where the engine sees no `getenv`. It minds `PATH` and `PWD` itself.
 #[rustfmt::skip]
 const VARIABLES: &[&str] = &[
     // The loader, the C library and the shell that nvcc calls.
@@ -32,8 +37,8 @@ const VARIABLES: &[&str] = &[
     "GNUTARGET", "TERM_URLS", "CCC_*", "CC_PRINT_*", "CC_LOG_*", "CLANG_*", "LLVM*", "FORCE_CLANG_*",
     "RC_DEBUG_*", "AS_SECURE_LOG_FILE", "CXX_MODULE_MAPPER", "DEB_BUILD_OPTIONS", "DEB_GCC_*", "NO_COLOR",
     // nvcc, its profile and its tools.
-    "NVCC_*", "CUDA_*", "CUDAFE_*", "CICC_*", "PTXAS_*", "OPENCC_*", "OCG_*", "NVLINK_*", "NVASM_*",
-    "NVDISASM_*", "NVVM*", "LIBNVVM_*", "NV_*", "EDG_*", "USR_INCLUDE", "NOCOLOR", "INCLUDES",
+    "NVCC_*", "CUDAFE_*", "CICC_*", "PTXAS_*", "OPENCC_*", "OCG_*", "NVLINK_*", "NVASM_*",
+    "NVDISASM_*", "NVVM*", "LIBNVVM_*", "EDG_*", "USR_INCLUDE", "NOCOLOR", "INCLUDES",
     "SYSTEM_INCLUDES", "LIBRARIES", "DUMP_KNOBS_TO_FILE", "compiler-bindir",
 ];
 
@@ -49,6 +54,7 @@ pub fn engine_settings(environment: &Environment) -> Result<Settings> {
         cache: if cache_is_on(environment)? { cache_settings(environment)? } else { None },
         trace: path("WARPCC_TRACE"),
         known_programs: KNOWN_PROGRAMS,
+        compilers: COMPILERS,
         variables: VARIABLES,
     })
 }

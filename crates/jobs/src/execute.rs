@@ -13,6 +13,7 @@ use tempfile::TempPath;
 use crate::budget::NESTED;
 use crate::observe::Recorder;
 use crate::sys::child::{self, Stopper};
+use crate::sys::tracer::Watch;
 use crate::work::{WorkFolder, is_work};
 use crate::{
     Action, Builtin, Command, Error, Failure, Job, JobReport, Outcome, Settings, truncation,
@@ -151,7 +152,13 @@ impl Execution<'_> {
             None => child::run(process, self.stopper, None),
             Some(recorder) => {
                 process.envs(recorder.zone().map(|zone| ("TZ", zone)));
-                child::run(process, self.stopper, Some(&mut |access| recorder.note(access)))
+                let watch = Watch {
+                    observer: &mut |access| recorder.note(access),
+                    known_programs: self.settings.known_programs,
+                    compilers: self.settings.compilers,
+                    work: self.work.path(),
+                };
+                child::run(process, self.stopper, Some(watch))
             }
         };
         let exit = match exit {

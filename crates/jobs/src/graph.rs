@@ -46,6 +46,8 @@ pub struct Job {
     /// Runs after every earlier job and before every later one.
     pub barrier: bool,
     pub caching: Caching,
+    /// A probe that fails is cached only if its standard error has one of these texts.
+    pub refusals: &'static [&'static str],
     /// The result may depend on the working folder's path, so that path is part of the key.
     pub located: bool,
     /// A guess at the running time, relative to other jobs, until a real one is remembered.
@@ -128,6 +130,7 @@ impl Job {
             is_read_often: false,
             barrier: false,
             caching,
+            refusals: &[],
             located: true,
             weight: 1,
         }

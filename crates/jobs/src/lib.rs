@@ -31,5 +31,6 @@ pub use report::{CacheResult, Event, Failure, JobReport, Outcome, Report};
 pub use settings::{CacheSettings, Settings};
 pub use sys::lock_file::LockFile;
 pub use sys::procfs::ancestors;
+pub use sys::support::Watching;
 pub use sys::{follow, signals};
 pub use work::{is_plain, is_work};

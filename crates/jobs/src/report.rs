@@ -98,17 +98,9 @@ impl JobReport {
         }
     }
 
-    /// True for a failure that says more about the machine's state than about the job.
-    pub(crate) fn is_accident(&self) -> bool {
-        const SHORTAGES: &[&str] = &[
-            "No space left",
-            "quota exceeded",
-            "allocate memory",
-            "temporarily unavailable",
-            "Too many open",
-        ];
-        matches!(self.outcome, Outcome::Failed(Failure::Status(status))
-            if (126..255).contains(&status) || self.was_killed() || self.says(SHORTAGES))
+    /// Any failure may be the machine's, unless it is a refusal that the asker expects.
+    pub(crate) fn is_worth_keeping(&self, job: &Job) -> bool {
+        self.outcome == Outcome::Succeeded || (self.is_result_of(job) && self.says(job.refusals))
     }
 
     fn says(&self, phrases: &[&str]) -> bool {

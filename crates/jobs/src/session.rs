@@ -232,15 +232,15 @@ impl Session {
         exposed: &[PathBuf],
     ) -> Result<(JobReport, Option<Miss>), Error> {
         let Execution { job, settings, work, .. } = *execution;
-        let undeclared = std::cell::RefCell::new(Vec::new());
-        let undelivered = std::cell::Cell::new(None);
+        let undeclared = std::sync::Mutex::new(Vec::new());
+        let undelivered = std::sync::Mutex::new(None);
         let fetch = |path: &Path| match self
             .artifacts
             .get(path)
             .map(|artifact| artifact.place(&cache.store, work))
         {
-            Some(Ok(())) => undeclared.borrow_mut().push(path.to_owned()),
-            Some(Err(error)) => undelivered.set(Some(error)),
+            Some(Ok(())) => undeclared.lock().unwrap().push(path.to_owned()),
+            Some(Err(error)) => *undelivered.lock().unwrap() = Some(error),
             None => {}
         };
         let mut recorder = Recorder::new(job, settings, &cache.files, work, &fetch);
@@ -248,10 +248,10 @@ impl Session {
         let name = self.key(cache, job).map(|key| Digest::of(&key));
         let is_listed = self.artifacts.lists_inputs_of(job);
         let mut report = execution.run(Some(&mut recorder))?;
-        undelivered.take().map_or(Ok(()), Err)?;
+        undelivered.lock().unwrap().take().map_or(Ok(()), Err)?;
         self.artifacts.forget(exposed);
-        self.artifacts.forget(&undeclared.borrow());
-        if !report.is_result_of(job) || report.is_accident() {
+        self.artifacts.forget(&undeclared.lock().unwrap());
+        if !report.is_worth_keeping(job) {
             return Ok((report, None));
         }
         let kept = name.and_then(|name| {

@@ -20,9 +20,11 @@ pub struct Settings {
     pub cache: Option<CacheSettings>,
     /// A Chrome trace that this process adds its jobs to.
     pub trace: Option<PathBuf>,
-    /// Programs that read only the environment variables in `variables`, by file name.
-    /// A `*` in a name matches anything. Any other program is assumed to read every variable.
+    /// Programs that read only the variables that they ask `getenv` for and those in `variables`, by
+    /// file name. A `*` in a name matches anything. Any other program is taken to read every variable.
     pub known_programs: &'static [&'static str],
+    /// The known programs that start no debugger or daemon, so that they can be watched cheaply.
+    pub compilers: &'static [&'static str],
     pub variables: &'static [&'static str],
 }
 

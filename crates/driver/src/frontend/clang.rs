@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use warpcc_fatbin::Arch;
 use warpcc_jobs::{Command, WORK};
 
-use super::clang_targets::Targets;
+use super::clang_targets::{Targets, UNKNOWN_ARCH};
 use super::{Planned, shell};
 use crate::environment::is_program;
 use crate::plan::files::{self, Names};
@@ -39,8 +39,10 @@ pub fn plan(request: &Request, tools: &Tools, session: &mut Session) -> Result<P
         let env = vec![("TMPDIR".into(), WORK.into())];
         let response_file = Some(AT_FILE);
         let question = Command { env, response_file, ..command(&tools.compiler, all) };
-        let is_long = request.inputs.len() > MOST_INPUTS_REMEMBERED;
-        let answer = if is_long { session.ask_afresh(question)? } else { session.ask(question)? };
+        let answer = match request.inputs.len() > MOST_INPUTS_REMEMBERED {
+            true => session.ask_afresh(question)?,
+            false => session.ask_expecting(question, &[UNKNOWN_ARCH])?,
+        };
         let mut plan = lift(&answer.printed.stderr, request);
         if answer.status != 0 || contains(&plan.warnings, ": error: ") {
             if targets.adapt_to(&plan.warnings)? {

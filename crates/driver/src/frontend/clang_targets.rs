@@ -15,6 +15,9 @@ use crate::tools::Tools;
 use crate::words::Words;
 use crate::{Error, Result};
 
+/// How clang refuses an arch that it does not know.
+pub const UNKNOWN_ARCH: &str = "gpu architecture: ";
+
 /// clang's own default, which CUDA 13 cannot assemble.
 const OLDEST_DEFAULT: Arch = Arch::new(52);
 
@@ -76,7 +79,7 @@ impl Targets {
     pub fn adapt_to(&mut self, refusal: &[u8]) -> Result<bool> {
         let refusal = String::from_utf8_lossy(refusal);
         let refused =
-            refusal.lines().find_map(|line| Some(line.split_once("gpu architecture: ")?.1.trim()));
+            refusal.lines().find_map(|line| Some(line.split_once(UNKNOWN_ARCH)?.1.trim()));
         if refused.is_some_and(|name| self.removed.remove(name)) {
             return Ok(true);
         }

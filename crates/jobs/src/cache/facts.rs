@@ -1,13 +1,15 @@
 //! What a result assumes about the file system, and whether that still holds.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, Found, Stamp, Survey, listing, telling_stamp};
+use super::absences::Absences;
+use super::files::{Files, Found, Survey, listing};
 use super::miss::Miss;
+use super::stamp::Stamp;
 use crate::digest::{Digest, Encoded, whole};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -21,13 +23,8 @@ pub struct Fact {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
     Absent,
-    /// A folder has none of these names. An equal stamp proves it without a look at each.
-    Lacks {
-        /// Each ends in a slash.
-        #[serde(with = "whole")]
-        names: OsString,
-        stamp: Stamp,
-    },
+    /// About many folders at once. The fact's own path is empty.
+    Lacks(Box<Absences>),
     /// Anything but a link, or nothing.
     NotLink,
     Folder,
@@ -61,7 +58,7 @@ impl State {
         match found {
             Found::Absent => Self::Absent,
             Found::Folder(_) => Self::Folder,
-            Found::Link(target) => Self::Link(target.clone()),
+            Found::Link(target, _) => Self::Link(target.clone()),
             Found::File { executable, .. } => Self::File { executable: *executable },
             Found::Special => Self::Special,
         }
@@ -97,8 +94,10 @@ fn check_each(
     let mut renewed = Vec::new();
     survey.expect(facts.len());
     for (index, fact) in facts.iter().enumerate() {
-        if let State::Lacks { names, stamp } = &fact.state {
-            check_absent(Path::new(&fact.path), names, stamp, cwd, survey)?;
+        if let State::Lacks(absences) = &fact.state {
+            if let Some((path, found)) = absences.first_present(survey, cwd) {
+                return Err(Miss::file(&Fact { path: path.into(), state: State::Absent }, &found));
+            }
             continue;
         }
         let found = survey.look(&fact.path, cwd);
@@ -108,7 +107,7 @@ fn check_each(
                 Found::File { executable: is_executable, stamp: now },
             ) if executable == is_executable && stamp.size == now.size => {
                 (*trusted && stamp == now) || {
-                    renewed.push((index, *now, now.is_settled()));
+                    renewed.push((index, *now, now.is_lasting()));
                     files.digest(&cwd.join(&fact.path), now) == Some(*digest)
                 }
             }
@@ -118,7 +117,7 @@ fn check_each(
             (State::Timed { second, size }, Found::File { stamp, .. }) => {
                 (stamp.second(), stamp.size) == (*second, *size)
             }
-            (State::NotLink, found) => !matches!(found, Found::Link(_)),
+            (State::NotLink, found) => !matches!(found, Found::Link(..)),
             (state, found) => *state == State::of(found),
         };
         if !holds {
@@ -138,54 +137,6 @@ fn check_each(
         Some(index) => Err(Miss::twin(&facts[index])),
         None => Ok(renewed.iter().any(|&(.., settled)| settled)),
     }
-}
-
-fn check_absent(
-    folder: &Path,
-    names: &OsStr,
-    stamp: &Stamp,
-    cwd: &Path,
-    survey: &mut Survey,
-) -> Result<(), Miss> {
-    if survey.look(folder.as_os_str(), cwd) == Found::Folder(*stamp) {
-        return Ok(());
-    }
-    Path::new(names).iter().try_for_each(|name| {
-        let fact = Fact { path: folder.join(name).into(), state: State::Absent };
-        match survey.look(&fact.path, cwd) {
-            Found::Absent => Ok(()),
-            found => Err(Miss::file(&fact, &found)),
-        }
-    })
-}
-
-/// Joins the facts about absent names, which are most of all facts, by their folder.
-pub fn condense(facts: Vec<Fact>) -> Vec<Fact> {
-    let mut condensed: Vec<Fact> = Vec::new();
-    let mut folders: HashMap<PathBuf, Option<usize>> = HashMap::new();
-    for fact in facts {
-        let path = Path::new(&fact.path);
-        let folder = path.parent().filter(|folder| folder.is_absolute());
-        let Some((folder, name)) =
-            folder.zip(path.file_name()).filter(|_| fact.state == State::Absent)
-        else {
-            condensed.push(fact);
-            continue;
-        };
-        let place = *folders.entry(folder.into()).or_insert_with(|| {
-            let state = State::Lacks { names: OsString::new(), stamp: telling_stamp(folder)? };
-            condensed.push(Fact { path: folder.into(), state });
-            Some(condensed.len() - 1)
-        });
-        match place.map(|place| &mut condensed[place].state) {
-            // The name must have been seen absent since the stamp was taken.
-            Some(State::Lacks { names, .. }) if Found::at(path) == Found::Absent => {
-                names.extend([name, "/".as_ref()]);
-            }
-            _ => condensed.push(fact),
-        }
-    }
-    condensed
 }
 
 /// For each file, the first one that `#pragma once` would take for the same: clang goes by the

@@ -7,59 +7,22 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, fstat, open, readlinkat, statat};
-use serde::{Deserialize, Serialize};
+use rustix::fs::{CWD, FileType, Mode, OFlags, open, readlinkat};
 
+use super::stamp::Stamp;
 use super::store::{Kind, Store};
 use crate::digest::{Digest, Encoded};
-use crate::sys::procfs;
 
 /// The digests of files this large are kept on disk.
 const LARGE: u64 = 256 << 10;
 const MOST_OPEN_FOLDERS: usize = 56;
-const NANOS: i64 = 1_000_000_000;
-
-/// Changes whenever the file does, once it [is settled](Self::is_settled). No call can set `changed`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Stamp {
-    pub inode: (u64, u64),
-    pub size: u64,
-    modified: i64,
-    changed: i64,
-}
-
-impl Stamp {
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types depend on the architecture")]
-    pub fn of(file: &Stat) -> Self {
-        let nanos = |seconds: i64, nanos| seconds.wrapping_mul(NANOS).wrapping_add(nanos);
-        Self {
-            inode: (file.st_dev as u64, file.st_ino as u64),
-            size: file.st_size as u64,
-            modified: nanos(file.st_mtime as i64, file.st_mtime_nsec as i64),
-            changed: nanos(file.st_ctime as i64, file.st_ctime_nsec as i64),
-        }
-    }
-
-    /// False while the file system's clock may not have moved since the last write, so that another
-    /// write would leave the same stamp. Some file systems count in steps of two seconds.
-    pub fn is_settled(&self) -> bool {
-        let step = Duration::from_millis(if self.changed % NANOS == 0 { 3000 } else { 100 });
-        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.changed as u64) + step
-            < SystemTime::now()
-    }
-
-    pub fn second(&self) -> i64 {
-        self.modified / NANOS
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Found {
     Absent,
     Folder(Stamp),
-    Link(OsString),
+    Link(OsString, Stamp),
     File { executable: bool, stamp: Stamp },
     Special,
 }
@@ -71,14 +34,14 @@ impl Found {
     }
 
     fn within(folder: BorrowedFd, path: &Path) -> Self {
-        let Ok(file) = statat(folder, path, AtFlags::SYMLINK_NOFOLLOW) else { return Self::Absent };
-        match FileType::from_raw_mode(file.st_mode) {
-            FileType::RegularFile => {
-                Self::File { executable: file.st_mode & 0o111 != 0, stamp: Stamp::of(&file) }
-            }
-            FileType::Directory => Self::Folder(Stamp::of(&file)),
+        let Some((mode, stamp)) = Stamp::take(folder, path) else { return Self::Absent };
+        match FileType::from_raw_mode(mode) {
+            FileType::RegularFile => Self::File { executable: mode & 0o111 != 0, stamp },
+            FileType::Directory => Self::Folder(stamp),
             FileType::Symlink => readlinkat(folder, path, Vec::new())
-                .map_or(Self::Absent, |target| Self::Link(OsString::from_vec(target.into_bytes()))),
+                .map_or(Self::Absent, |target| {
+                    Self::Link(OsString::from_vec(target.into_bytes()), stamp)
+                }),
             _ => Self::Special,
         }
     }
@@ -152,7 +115,7 @@ impl Files {
         if let Some(&digest) = self.digests.lock().unwrap().get(stamp) {
             return Some(digest);
         }
-        let note = (stamp.size >= LARGE).then(|| Digest::of(stamp));
+        let note = (stamp.size >= LARGE && stamp.is_lasting()).then(|| Digest::of(stamp));
         let digest = note.and_then(|note| self.store.read(Kind::Digest, note)).or_else(|| {
             let digest = hash(path, stamp)?;
             note.inspect(|&note| self.store.write(Kind::Digest, note, &digest));
@@ -166,13 +129,7 @@ impl Files {
 fn hash(path: &Path, stamp: &Stamp) -> Option<Digest> {
     let file = File::open(path).ok()?;
     let digest = Digest::of_reader(&file).ok()?;
-    (Stamp::of(&fstat(&file).ok()?) == *stamp).then_some(digest)
-}
-
-/// A folder's stamp, if it is sure to change when a name is added.
-pub fn telling_stamp(folder: &Path) -> Option<Stamp> {
-    let Found::Folder(stamp) = Found::at(folder) else { return None };
-    (stamp.is_settled() && procfs::stamps_folders(folder)).then_some(stamp)
+    (Stamp::of(&file)? == *stamp).then_some(digest)
 }
 
 /// A digest of the names in a folder, and of their kinds.

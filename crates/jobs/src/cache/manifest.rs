@@ -18,7 +18,7 @@ use super::{Cache, Stats, ledger};
 use crate::digest::{Digest, Encoded};
 use crate::observe::Findings;
 use crate::work::{WorkFolder, is_work};
-use crate::{Failure, Job, JobReport, Outcome, Printed};
+use crate::{Failure, Job, JobReport, Outcome, Printed, Watching};
 
 /// The most results that one key keeps, newest first.
 const CANDIDATES: usize = 8;
@@ -28,6 +28,8 @@ const CANDIDATES: usize = 8;
 pub struct Candidate<T = Entry> {
     pub(super) scope: Scope,
     pub(super) variables: Values,
+    /// It serves only where jobs cannot be watched.
+    pub(super) unwatched: bool,
     pub(super) cpu: Option<Digest>,
     pub(super) place: Option<Digest>,
     pub(super) missing: Vec<OsString>,
@@ -97,9 +99,11 @@ impl Cache {
         candidate: &Candidate<T>,
         work_has: &dyn Fn(&Path) -> bool,
     ) -> Result<(), Miss> {
-        let variables = self.variables.values(candidate.scope, job);
+        let variables = self.variables.values(&candidate.scope, job);
         if let Some(name) = difference(&candidate.variables, &variables) {
             Err(Miss::changed("environment changed", name.display()))
+        } else if candidate.unwatched && Watching::here() != Watching::Refused {
+            Err(Miss::plain("last result was made unwatched"))
         } else if candidate.place.is_some_and(|place| place != self.place) {
             Err(Miss::plain("working folder changed"))
         } else if candidate.cpu.is_some_and(|cpu| cpu != self.cpu()) {
@@ -134,12 +138,13 @@ impl Cache {
         ledger::settle(&self.store, Stats::default(), self.max_size);
         let entry = entry?;
         let candidate = Candidate {
+            variables: self.variables.values(&findings.scope, job),
             scope: findings.scope,
-            variables: self.variables.values(findings.scope, job),
+            unwatched: findings.unwatched,
             cpu: findings.needs_cpu.then(|| self.cpu()),
             place: tied.then_some(self.place),
             missing: findings.missing.into_iter().map(OsString::from).collect(),
-            facts: Encoded::of(&facts::condense(findings.facts)),
+            facts: Encoded::of(&findings.facts),
             entry,
         };
         self.add(name, &candidate);

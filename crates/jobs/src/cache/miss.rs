@@ -45,7 +45,7 @@ impl Miss {
             (_, Found::Absent) => {
                 Self { kind: "file removed", reason: format!("{} is gone", path.display()) }
             }
-            (State::Link(_), _) | (_, Found::Link(_)) => Self::changed("link changed", name),
+            (State::Link(_), _) | (_, Found::Link(..)) => Self::changed("link changed", name),
             (State::Contents { executable: true, .. }, _) => Self::changed("tool changed", name),
             _ => Self::changed("file changed", name),
         }

@@ -3,6 +3,7 @@
 //! A job's [key](key::Key) names a manifest. The manifest holds a few results, each with the facts
 //! that the job was seen to depend on. The first whose facts still hold is a hit.
 
+pub mod absences;
 pub mod facts;
 pub mod files;
 mod history;
@@ -11,14 +12,18 @@ mod ledger;
 mod manifest;
 pub mod miss;
 mod recap;
+pub mod stamp;
 pub mod store;
 pub mod variables;
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
+
+use rustix::fs::{FileType, Mode, OFlags};
 
 pub use key::Key;
 pub use ledger::{StageStats, Stats};
@@ -28,9 +33,10 @@ use crate::digest::{Digest, Encoded};
 use crate::sys::locks::{self, Seat};
 use crate::sys::procfs;
 use crate::{Action, Caching, Job, Settings};
-use files::{Files, Stamp};
+use files::Files;
 use history::History;
 use miss::Miss;
+use stamp::Stamp;
 use store::Store;
 use variables::Variables;
 
@@ -98,11 +104,17 @@ impl Cache {
 
     /// An input's digest, or `None` if it does not exist.
     pub fn digest(&self, path: &Path) -> Result<Option<Digest>, Miss> {
-        let Ok(file) = rustix::fs::stat(path) else { return Ok(None) };
-        let digest = rustix::fs::FileType::from_raw_mode(file.st_mode)
-            .is_file()
-            .then(|| self.files.digest(path, &Stamp::of(&file)))
-            .flatten();
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) else {
+            return if path.exists() {
+                Err(Miss::uncacheable("too many files are open"))
+            } else {
+                Ok(None)
+            };
+        };
+        let digest = Stamp::take(file.as_fd(), Path::new(""))
+            .filter(|&(mode, _)| FileType::from_raw_mode(mode).is_file())
+            .and_then(|(_, stamp)| self.files.digest(path, &stamp));
         let why = || format!("{} is not a steady, readable file", path.display());
         digest.map(Some).ok_or_else(|| Miss::uncacheable(&why()))
     }

@@ -53,13 +53,12 @@ impl Cache {
             entries.push(entry);
             parts.push(part);
         }
-        let scope = Scope {
-            everything: parts.iter().any(|part| part.scope.everything),
-            path: parts.iter().any(|part| part.scope.path),
-        };
+        let mut scope = Scope::default();
+        parts.iter().for_each(|part| scope.include(&part.scope));
         let recap = Candidate {
+            variables: self.variables.values(&scope, &stand_in()),
             scope,
-            variables: self.variables.values(scope, &stand_in()),
+            unwatched: parts.iter().any(|part| part.unwatched),
             cpu: parts.iter().find_map(|part| part.cpu),
             place: parts.iter().find_map(|part| part.place),
             missing: Vec::new(),

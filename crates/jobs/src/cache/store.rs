@@ -19,7 +19,7 @@ use crate::digest::{Digest, encode};
 use crate::publish::{Body, Contents};
 
 /// A new format takes a new name.
-pub const FOLDER: &str = "jobs-3";
+pub const FOLDER: &str = "jobs-4";
 /// An output this large is stored as it is, since it would otherwise be held in memory.
 const RAW: u64 = 16 << 20;
 /// So is one this large that is read often. Jobs are given a hard link to such an output.

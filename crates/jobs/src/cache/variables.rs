@@ -1,5 +1,6 @@
 //! Which inherited environment variables a result depends on.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
@@ -15,11 +16,21 @@ const VOLATILE: &[&str] = &[
     "TMPDIR", "WARPCC_*",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scope {
     /// The job ran a program whose habits are unknown.
     pub everything: bool,
     pub path: bool,
+    /// What its known programs asked `getenv` for.
+    pub asked: BTreeSet<OsString>,
+}
+
+impl Scope {
+    pub fn include(&mut self, other: &Self) {
+        self.everything |= other.everything;
+        self.path |= other.path;
+        self.asked.extend(other.asked.iter().cloned());
+    }
 }
 
 /// Sorted by name. Values are hashed, because some are secrets.
@@ -44,10 +55,13 @@ impl Variables {
         Self(steady.map(variable).collect())
     }
 
-    pub fn values(&self, scope: Scope, job: &Job) -> Values {
+    pub fn values(&self, scope: &Scope, job: &Job) -> Values {
         let Some(command) = job.command() else { return Values::new() };
         let matters = |Variable { name, is_listed, .. }: &&Variable| {
-            (scope.everything || *is_listed || (scope.path && name == "PATH"))
+            (scope.everything
+                || *is_listed
+                || scope.asked.contains(name)
+                || (scope.path && name == "PATH"))
                 && command.env.iter().all(|(replaced, _)| replaced != name)
         };
         self.0

@@ -7,7 +7,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-use crate::cache::files::{Found, Stamp};
+use rustix::fs::Stat;
+use rustix::io::Errno;
+
+use crate::cache::files::Found;
+use crate::cache::stamp::Stamp;
 use crate::digest::Digest;
 use crate::publish::MAX_LINKS;
 
@@ -30,6 +34,8 @@ pub struct Step {
     pub written: bool,
     /// The job records the file's time.
     pub timed: bool,
+    /// At some point the job met something else there.
+    pub wavered: bool,
 }
 
 pub enum End {
@@ -46,6 +52,18 @@ impl Step {
     pub fn stamp(&self) -> Option<Stamp> {
         self.found.stamp()
     }
+
+    /// Compares the step with where the kernel says that the path leads now. A folder or link on the
+    /// way may be swapped and be back before the job ends.
+    pub fn confirm(&mut self, now: rustix::io::Result<Stat>) {
+        self.wavered |= match (now, &self.found) {
+            (Err(Errno::NOENT), found) => *found != Found::Absent,
+            (Ok(now), Found::File { stamp, .. }) => (now.st_dev, now.st_ino) != stamp.inode,
+            (Ok(now), Found::Folder(stamp)) => (now.st_dev, now.st_ino) != stamp.inode,
+            (Ok(_), Found::Absent) => true,
+            _ => false,
+        };
+    }
 }
 
 impl Footprint {
@@ -55,11 +73,6 @@ impl Footprint {
 
     pub fn follow(&mut self, path: &Path) -> End {
         self.walk(path, MAX_LINKS)
-    }
-
-    /// True if following this path again would note nothing new.
-    pub fn has_met(&self, path: &Path) -> bool {
-        self.places.contains_key(path.as_os_str())
     }
 
     fn walk(&mut self, path: &Path, links: usize) -> End {
@@ -83,7 +96,7 @@ impl Footprint {
             let step = self.step(&here);
             match &self.steps[step].found {
                 Found::Folder(_) => {}
-                Found::Link(target) if links > 0 => {
+                Found::Link(target, _) if links > 0 => {
                     let onward = here.with_file_name(target).join(parts);
                     return self.walk(&onward, links - 1);
                 }
@@ -116,6 +129,7 @@ impl Footprint {
             digest: None,
             written: false,
             timed: false,
+            wavered: false,
         });
         self.steps.len() - 1
     }

@@ -3,8 +3,10 @@
 mod footprint;
 mod program;
 mod recorder;
+mod searches;
 mod verdict;
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 pub use recorder::Recorder;
@@ -12,8 +14,19 @@ pub use verdict::Findings;
 
 /// Something that a job is about to do.
 pub enum Access<'a> {
+    /// The job's program has been loaded, and is watched.
+    Start,
     /// A relative `path` starts at `base`, or else at the folder that the job started in.
-    Path { base: Option<&'a Path>, path: &'a Path, how: Use },
+    Path {
+        base: Option<&'a Path>,
+        path: &'a Path,
+        how: Use,
+    },
+    /// A path that has just led nowhere. A relative one starts at the folder that the job started in.
+    Missing(&'a Path),
+    Variable(&'a OsStr),
+    /// A known program could not tell which variables it read.
+    AnyVariable,
     /// Something whose effect cannot be recorded, and why.
     Opaque(&'static str),
     /// The system does not let this process see the call's arguments.

@@ -5,10 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Stat;
+use rustix::io::Errno;
+
 use super::footprint::{End, Footprint};
 use super::program::Program;
+use super::searches::Searches;
 use super::{Access, Use};
-use crate::cache::files::{Files, Found, Stamp, listing};
+use crate::cache::files::{Files, Found, listing};
+use crate::cache::stamp::Stamp;
 use crate::cache::variables::matches_any;
 use crate::work::{WorkFolder, is_work};
 use crate::{Action, Caching, Job, Settings, WORK};
@@ -18,6 +23,9 @@ const MEASURED_LIMIT: u64 = 1 << 20;
 const HARMLESS_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/tty", "/dev/*random"];
 /// The C library asks these for the user's name.
 const NAME_SERVICES: &[&str] = &["*/nscd/socket", "*/sss/pipes/nss", "/run/systemd/userdb/*"];
+/// Compilers always ask for these. `PATH` counts once it is searched, `TMPDIR` is always set, and no
+/// job has a terminal.
+const IDLY_ASKED: &[&str] = &["PATH", "TMP", "TEMP", "TEMPDIR", "TERM", "COLORTERM"];
 const SHELLS: &[&str] = &["sh", "dash", "bash"];
 
 pub struct Recorder<'a> {
@@ -25,8 +33,10 @@ pub struct Recorder<'a> {
     pub(super) settings: &'a Settings,
     pub(super) files: &'a Files,
     /// Puts an earlier job's output on disk, for a job that did not declare it.
-    fetch: &'a dyn Fn(&Path),
+    fetch: &'a (dyn Fn(&Path) + Sync),
     pub(super) footprint: Footprint,
+    pub(super) searches: Searches,
+    pub(super) variables: BTreeSet<OsString>,
     /// The folder that the job starts in, as the plan names it and as it really is.
     start: (PathBuf, PathBuf),
     first_in_path: Option<PathBuf>,
@@ -48,9 +58,9 @@ pub struct Recorder<'a> {
 
 #[derive(Default)]
 pub(super) struct Traits {
-    pub heard: bool,
+    pub started: bool,
+    pub any_variable: bool,
     pub hidden: bool,
-    pub ran_script: bool,
     pub ran_stranger: bool,
     pub searched_path: bool,
     pub asked_cpu: bool,
@@ -63,7 +73,7 @@ impl<'a> Recorder<'a> {
         settings: &'a Settings,
         files: &'a Files,
         work: &WorkFolder,
-        fetch: &'a dyn Fn(&Path),
+        fetch: &'a (dyn Fn(&Path) + Sync),
     ) -> Self {
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
         let start = job.command().and_then(|command| command.cwd.as_ref());
@@ -79,6 +89,8 @@ impl<'a> Recorder<'a> {
             fetch,
             footprint: Footprint::new(real(settings.cwd.clone()), work.path().into()),
             start: (start.clone(), real(settings.cwd.join(start))),
+            searches: Searches::default(),
+            variables: BTreeSet::new(),
             first_in_path: path.first().cloned(),
             zone: (job.caching == Caching::Observed).then(|| zone.into()),
             programs: HashSet::new(),
@@ -133,17 +145,21 @@ impl<'a> Recorder<'a> {
         match access {
             Access::Hidden => self.traits.hidden = true,
             Access::Opaque(why) => self.refuse(why.into()),
-            // Most of gcc's calls: it resolves each header's path from the root down.
-            Access::Path { path, how: Use::Look, .. }
-                if path.is_absolute() && self.footprint.has_met(path) =>
-            {
+            Access::Start => self.traits.started = true,
+            Access::AnyVariable => self.traits.any_variable = true,
+            Access::Variable(name) if matches_any(IDLY_ASKED, name) => {}
+            Access::Variable(name) => _ = self.variables.insert(name.into()),
+            Access::Missing(path) => {
                 self.traits.searched_path = self.traits.searched_path || self.begins_search(path);
+                match &self.start.0 {
+                    start if start.as_os_str().is_empty() => {
+                        self.meet(path, Use::Look, Err(Errno::NOENT))
+                    }
+                    start => self.meet(&start.join(path), Use::Look, Err(Errno::NOENT)),
+                };
             }
             Access::Path { base, path, how } => {
-                // The first access starts the job's own program, which is no search.
-                let is_search = self.traits.heard && self.begins_search(path);
-                self.traits.searched_path |= is_search;
-                self.traits.heard = true;
+                self.traits.searched_path = self.traits.searched_path || self.begins_search(path);
                 if how == Use::Read && self.zone.as_ref().is_some_and(|zone| path.ends_with(zone)) {
                     self.refuse("it uses the date or time".into());
                 }
@@ -172,8 +188,18 @@ impl<'a> Recorder<'a> {
 
     /// True if the path leads to a program.
     fn touch(&mut self, path: &Path, how: Use) -> bool {
+        self.meet(path, how, rustix::fs::stat(self.footprint.cwd.join(path)))
+    }
+
+    /// `now` is where the path leads at the time of the access.
+    fn meet(&mut self, path: &Path, how: Use, now: rustix::io::Result<Stat>) -> bool {
+        let is_missing = !how.writes() && matches!(now, Err(Errno::NOENT));
+        if is_missing && self.searches.note(path, &mut self.footprint) {
+            return false;
+        }
         match self.footprint.follow(path) {
             End::Step(step) => {
+                self.footprint.steps[step].confirm(now);
                 if how.writes() {
                     self.note_write(path, how);
                 }
@@ -188,7 +214,7 @@ impl<'a> Recorder<'a> {
 
     fn note_write(&mut self, path: &Path, how: Use) {
         let path = self.footprint.cwd.join(path);
-        let before = rustix::fs::stat(&path).ok().map(|file| Stamp::of(&file));
+        let before = path.canonicalize().ok().and_then(|real| Found::at(&real).stamp());
         if how == Use::Replace || before.is_none() {
             // An unsettled stamp may be the same after the write.
             self.replaced.entry(path).or_insert(before.filter(Stamp::is_settled));
@@ -271,7 +297,6 @@ impl<'a> Recorder<'a> {
             && matches_any(SHELLS, name)
             && !self.job.args().iter().any(|arg| arg.as_bytes().contains(&b'$'));
         let is_known = is_errand || matches_any(self.settings.known_programs, name);
-        self.traits.ran_script |= !program.is_binary;
         self.traits.ran_stranger |= !(program.is_binary && is_known);
         if let Some(interpreter) = program.interpreter {
             self.touch(&interpreter, if program.is_binary { Use::Read } else { Use::Run });

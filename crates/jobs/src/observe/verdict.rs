@@ -1,10 +1,10 @@
 //! Turns what a job did into the facts that its result depends on.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::{mem, thread};
 
 use super::Recorder;
 use super::footprint::Step;
@@ -28,6 +28,7 @@ pub struct Findings {
     /// The declared outputs that hold what the job wrote, and the work files that it left behind.
     pub outputs: Vec<PathBuf>,
     pub scope: Scope,
+    pub unwatched: bool,
     pub needs_cpu: bool,
     /// The job used the working folder's real path, so the result holds only there.
     pub tied: bool,
@@ -38,12 +39,14 @@ pub struct Findings {
 impl Recorder<'_> {
     /// The error says why the result must not be cached.
     pub fn finish(mut self) -> Result<Findings, String> {
-        let (job, traits) = (self.job, &self.traits);
-        let watched = job.command().is_none() || (traits.heard && !traits.hidden);
-        if !watched && (job.caching != Caching::Closed || traits.ran_script) {
+        let job = self.job;
+        let unwatched = job.command().is_some() && !self.traits.started;
+        if self.traits.hidden || (unwatched && !self.is_closed()) {
             return Err("this system does not let warpcc see which files it reads".into());
         }
         self.refusal.take().map_or(Ok(()), Err)?;
+        let facts = self.facts()?;
+        let traits = &self.traits;
         // A question to a tool is often about the machine or the search path itself.
         let is_probe = job.caching == Caching::Probe;
         let names_cpu =
@@ -53,10 +56,15 @@ impl Recorder<'_> {
         };
         let is_strange = traits.ran_stranger || job.args().iter().any(extends);
         let mut findings = Findings {
-            facts: self.facts()?,
+            facts,
+            unwatched,
             missing: self.missing.difference(&self.created).cloned().collect(),
             outputs: self.outputs()?,
-            scope: Scope { everything: is_strange, path: traits.searched_path || is_probe },
+            scope: Scope {
+                everything: is_strange || unwatched || traits.any_variable,
+                path: traits.searched_path || is_probe,
+                asked: mem::take(&mut self.variables),
+            },
             needs_cpu: is_probe
                 || traits.asked_cpu
                 || is_strange
@@ -66,6 +74,26 @@ impl Recorder<'_> {
         };
         self.loosen(&mut findings);
         Ok(findings)
+    }
+
+    /// Whether the job's inputs are known without a watch: a known program that finds no file by
+    /// itself is given none but its declared ones, under any reading of its arguments.
+    fn is_closed(&self) -> bool {
+        let job = self.job;
+        let cwd = job.command().and_then(|command| command.cwd.as_ref());
+        let is_undeclared = |name: &[u8]| {
+            let path = PathBuf::from(OsStr::from_bytes(name));
+            let file = path.strip_prefix(WORK).map_or_else(
+                |_| self.footprint.cwd.join(&path),
+                |name| self.footprint.work.join(name),
+            );
+            !job.inputs.contains(&path)
+                && !job.outputs.contains(&path)
+                && file.metadata().is_ok_and(|file| !file.is_dir())
+        };
+        job.caching == Caching::Closed
+            && !(self.traits.ran_stranger || job.records_times || cwd.is_some())
+            && !job.args().iter().any(|arg| pieces(arg.as_bytes()).any(is_undeclared))
     }
 
     pub fn side_files(&self) -> Vec<PathBuf> {
@@ -81,13 +109,14 @@ impl Recorder<'_> {
         BTreeSet::from_iter(outside.filter(|real| !is_declared(real))).into_iter().collect()
     }
 
-    fn facts(&self) -> Result<Vec<Fact>, String> {
+    fn facts(&mut self) -> Result<Vec<Fact>, String> {
         let footprint = &self.footprint;
         let real = |step: &Step| footprint.real(&step.path);
         let outputs: Vec<_> =
             self.outputs.iter().map(|&(name, step)| (name, real(&footprint.steps[step]))).collect();
         self.hash_large_files();
         let mut facts = Vec::new();
+        let changed = |path: &Path| format!("{} changed while it ran", path.display());
         for step in &footprint.steps {
             let (name, path) = (step.path.display(), real(step));
             if let Some((output, _)) = outputs.iter().find(|(_, output)| *output == path) {
@@ -98,8 +127,7 @@ impl Recorder<'_> {
             }
             let now = Found::at(&path);
             if !step.written {
-                let state =
-                    self.state(step, &path, &now).ok_or(format!("{name} changed while it ran"))?;
+                let state = self.state(step, &path, &now).ok_or_else(|| changed(&step.path))?;
                 let timed = step.stamp().filter(|_| step.timed);
                 let timed =
                     timed.map(|stamp| State::Timed { second: stamp.second(), size: stamp.size });
@@ -109,6 +137,10 @@ impl Recorder<'_> {
                 return Err(format!("it also writes {name}"));
             }
         }
+        let outputs: Vec<_> = outputs.into_iter().map(|(_, real)| real).collect();
+        let absences = mem::take(&mut self.searches).finish(footprint, &outputs);
+        let state = State::Lacks(absences.map_err(|path| changed(&path))?.into());
+        facts.push(Fact { path: OsString::new(), state });
         Ok(facts)
     }
 
@@ -128,9 +160,15 @@ impl Recorder<'_> {
 
     /// `None` if the path is no longer as the job met it.
     fn state(&self, step: &Step, path: &Path, now: &Found) -> Option<State> {
+        let was_swapped = match (&step.found, now) {
+            (Found::Folder(old), Found::Folder(new)) => new.was_moved_since(old),
+            (Found::Link(..), _) => step.found != *now,
+            _ => false,
+        };
         match step.found {
+            _ if was_swapped || step.wavered => None,
             Found::File { stamp, executable } if step.read => {
-                let trusted = stamp.is_settled();
+                let trusted = stamp.is_lasting();
                 let digest = self.files.digest(path, &stamp)?;
                 let same =
                     now.stamp() == Some(stamp) && step.digest.is_none_or(|old| old == digest);
@@ -182,12 +220,27 @@ impl Recorder<'_> {
         }
         for fact in &mut findings.facts {
             let path = Path::new(&fact.path);
-            if matches!(fact.state, State::Folder | State::File { .. }) && known.contains(path) {
+            let is_near = |path: &Path| path.ancestors().any(|folder| near.contains(folder));
+            if let State::Lacks(absences) = &fact.state {
+                findings.tied |=
+                    absences.folders.iter().any(|folder| is_near(folder.path.as_ref()));
+            } else if matches!(fact.state, State::Folder | State::File { .. })
+                && known.contains(path)
+            {
                 fact.state = State::NotLink;
             } else {
-                findings.tied |= path.ancestors().any(|folder| near.contains(folder));
+                findings.tied |= is_near(path);
             }
         }
         findings.neighbourhood = near.into_iter().collect();
     }
+}
+
+/// Every run of words in an argument, with any of the usual signs between words.
+fn pieces(arg: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let signs = || (0..arg.len()).filter(|&at| b"=,:@\"' ".contains(&arg[at]));
+    let starts = [0].into_iter().chain(signs().map(|at| at + 1));
+    starts.flat_map(move |start| {
+        signs().chain([arg.len()]).filter(move |&end| end > start).map(move |end| &arg[start..end])
+    })
 }

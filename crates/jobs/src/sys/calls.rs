@@ -1,13 +1,13 @@
 //! The system calls that name files, and what each one means.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use libc::c_long;
 
+use super::tracee::{Registers, Tracee};
 use crate::observe::{Access, Use};
 
 /// `AUDIT_ARCH_*` of the programs whose calls are in the table.
@@ -21,6 +21,9 @@ pub const ARCH: Option<u32> = if cfg!(target_arch = "x86_64") {
 
 /// x32 programs share x86-64's architecture but number their calls from here.
 pub const FOREIGN_NUMBERS: u32 = 0x4000_0000;
+
+/// In the upper half of the first argument, it marks the calls that `preload.c` answers for.
+pub const PASS: u32 = 0x7761_7270;
 
 /// Which arguments hold a path: `(folder descriptor, path)`.
 type Name = (Option<usize>, usize);
@@ -39,12 +42,14 @@ pub enum Call {
     Open(Name),
     /// The flags are behind a pointer.
     OpenHow,
-    /// This argument holds flags. With `AT_EMPTY_PATH` it is `fstat`, which the filter lets by.
+    /// This argument holds flags. With `AT_EMPTY_PATH` it is `fstat`, which is of no interest.
     StatAt(u32),
     List,
     ChangeFolder(Option<Name>),
     Connect,
     Detach,
+    Signal,
+    Trace,
     Opaque(&'static str),
 }
 
@@ -77,6 +82,8 @@ const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_symlinkat, LINKS),
     (libc::SYS_connect, Call::Connect),
     (libc::SYS_setsid, Call::Detach),
+    (libc::SYS_kill, Call::Signal),
+    (libc::SYS_ptrace, Call::Trace),
     (libc::SYS_io_uring_setup, Call::Opaque("it uses io_uring")),
     (libc::SYS_chroot, Call::Opaque("it changes its root folder")),
     (libc::SYS_mount, Call::Opaque("it mounts a file system")),
@@ -109,17 +116,26 @@ pub fn table() -> impl Iterator<Item = &'static (c_long, Call)> {
     OLDER_CALLS.iter().chain(CALLS)
 }
 
-pub fn identify(data: &libc::seccomp_data) -> Call {
-    let known = table().find(|(number, _)| *number == c_long::from(data.nr));
-    match known {
-        Some(&(_, call)) if Some(data.arch) == ARCH => call,
-        _ => Call::Opaque("it runs a program for another architecture"),
+pub fn may_pass(number: c_long) -> bool {
+    number == libc::SYS_newfstatat || number == libc::SYS_readlinkat
+}
+
+/// `None` for a call that the watch has no use for.
+pub fn identify(registers: &Registers) -> Option<Call> {
+    let (number, args) = (registers.number(), registers.args());
+    if !registers.is_native || number >= FOREIGN_NUMBERS.into() {
+        return Some(Call::Opaque("it runs a program for another architecture"));
+    }
+    match table().find(|(known, _)| *known == number)?.1 {
+        _ if may_pass(number) && args[0] >> 32 == u64::from(PASS) => None,
+        Call::StatAt(flags) if args[flags as usize] as i32 & libc::AT_EMPTY_PATH != 0 => None,
+        call => Some(call),
     }
 }
 
 /// A thread that is held in a system call.
 pub struct Caller<'a> {
-    pub pid: u32,
+    pub tracee: Tracee,
     pub args: [u64; 6],
     /// Some process of the job has changed its working folder.
     pub moved: bool,
@@ -142,7 +158,7 @@ impl Caller<'_> {
             Call::Open(name) => self.name(name, opening(self.args[name.1 + 1] as i32)),
             Call::OpenHow => {
                 let mut flags = [0; 8];
-                self.read(self.args[2], &mut flags)?;
+                self.tracee.read(self.args[2], &mut flags)?;
                 self.name(AT, opening(u64::from_ne_bytes(flags) as i32))
             }
             Call::StatAt(flags) => {
@@ -151,7 +167,8 @@ impl Caller<'_> {
             }
             Call::List => self.path(Some(0), Path::new(""), Use::List),
             Call::ChangeFolder(Some(name)) => self.name(name, Use::Look),
-            Call::ChangeFolder(None) | Call::Detach => Ok(()),
+            Call::ChangeFolder(None) | Call::Detach | Call::Signal => Ok(()),
+            Call::Trace => self.decode(Call::Opaque("it traces a process")),
             Call::Connect => self.connect(),
             Call::Opaque(why) => {
                 (self.observer)(Access::Opaque(why));
@@ -164,7 +181,7 @@ impl Caller<'_> {
         let mut buffer = [0; libc::PATH_MAX as usize];
         // Most paths are short, and a short read is quicker.
         for size in [256, buffer.len()] {
-            let length = self.read(self.args[path], &mut buffer[..size])?;
+            let length = self.tracee.read(self.args[path], &mut buffer[..size])?;
             if let Some(end) = memchr::memchr(0, &buffer[..length]) {
                 return self.path(folder, OsStr::from_bytes(&buffer[..end]).as_ref(), how);
             }
@@ -182,8 +199,8 @@ impl Caller<'_> {
         }
         let base = match folder {
             _ if path.is_absolute() => None,
-            Some(fd) => Some(self.link(&format!("fd/{fd}"))?),
-            None if self.moved => Some(self.link("cwd")?),
+            Some(fd) => Some(self.tracee.link(&format!("fd/{fd}"))?),
+            None if self.moved => Some(self.tracee.link("cwd")?),
             None => None,
         };
         (self.observer)(Access::Path { base: base.as_deref(), path, how });
@@ -193,7 +210,7 @@ impl Caller<'_> {
     fn connect(&mut self) -> io::Result<()> {
         let mut address = [0; size_of::<libc::sockaddr_un>() + 1];
         let length = (self.args[2] as usize).min(address.len() - 1);
-        self.read(self.args[1], &mut address[..length])?;
+        self.tracee.read(self.args[1], &mut address[..length])?;
         let is_local = address[..2] == (libc::AF_UNIX as u16).to_ne_bytes();
         match address[2..].split(|&byte| byte == 0).next() {
             Some(path) if is_local && !path.is_empty() => {
@@ -201,19 +218,6 @@ impl Caller<'_> {
             }
             _ => self.decode(Call::Opaque("it talks to a server")),
         }
-    }
-
-    fn link(&self, name: &str) -> io::Result<PathBuf> {
-        fs::read_link(format!("/proc/{}/{name}", self.pid))
-    }
-
-    /// Reads the caller's memory, as far as it is mapped.
-    fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
-        // SAFETY: `local` describes `buffer`, and the kernel checks `remote`.
-        let length = unsafe { libc::process_vm_readv(self.pid as i32, &local, 1, &remote, 1, 0) };
-        usize::try_from(length).map_err(|_| io::Error::last_os_error())
     }
 }
 

@@ -6,18 +6,16 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Mutex, mpsc};
+use std::sync::Mutex;
 use std::{mem, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::interrupt::Interrupt;
 use super::procfs;
-use super::seccomp::Watch;
+use super::tracer::{Ending, Watch};
 use crate::Printed;
-use crate::observe::Access;
 
 pub struct Exit {
     pub status: ExitStatus,
@@ -76,31 +74,28 @@ fn kill_tree(root: i32) {
     send(&tree, Signal::KILL);
 }
 
-/// `observer` hears of the file accesses of the child and its descendants, before each one happens.
-/// It hears nothing where the kernel does not allow that.
-pub fn run(
-    mut command: Command,
-    stopper: &Stopper,
-    observer: Option<&mut dyn FnMut(Access)>,
-) -> io::Result<Exit> {
+pub fn run(mut command: Command, stopper: &Stopper, watch: Option<Watch>) -> io::Result<Exit> {
     let (stdout, stdout_end) = io::pipe()?;
     let (stderr, stderr_end) = io::pipe()?;
     let (ended, ended_end) = io::pipe()?;
     command.stdout(Stdio::from(stdout_end)).stderr(Stdio::from(stderr_end));
     die_with_this_process(&mut command);
-    let watch = observer.and_then(|observer| Watch::prepare(&mut command, observer));
+    let tracer = watch.map(|watch| watch.prepare(&mut command)).transpose()?;
     thread::scope(|scope| {
+        let tracer =
+            tracer.map(|run| thread::Builder::new().spawn_scoped(scope, run)).transpose()?;
         let waiter = thread::Builder::new().spawn_scoped(scope, move || {
             let _closes_at_the_end = ended_end;
-            spawn_and_wait(command, stopper)
+            let pid = Pid::from_child(&command.spawn()?);
+            drop(command);
+            stopper.aim(Some(pid.as_raw_pid()));
+            let traced = tracer.and_then(|tracer| tracer.join().expect("tracing does not panic"));
+            traced.inspect(|_| stopper.aim(None)).map_or_else(|| reap(pid, stopper), Ok)
         })?;
-        let (pipes, ended) = ([stdout, stderr], ended.as_fd());
-        let printed = match watch {
-            Some(watch) => attend_watched(pipes, ended, watch, stopper),
-            None => attend(pipes, ended).inspect_err(|_| stopper.stop()),
-        };
-        let (status, peak_memory) = waiter.join().expect("waiting does not panic")?;
-        Ok(Exit { status, printed: printed?, peak_memory })
+        let printed = attend([stdout, stderr], ended.as_fd()).inspect_err(|_| stopper.stop());
+        let (status, usage) = waiter.join().expect("waiting does not panic")?;
+        let peak_memory = usage.ru_maxrss as u64 * 1024;
+        Ok(Exit { status: ExitStatus::from_raw(status), printed: printed?, peak_memory })
     })
 }
 
@@ -127,10 +122,7 @@ fn die_with_this_process(command: &mut Command) {
     }
 }
 
-fn spawn_and_wait(mut command: Command, stopper: &Stopper) -> io::Result<(ExitStatus, u64)> {
-    let pid = Pid::from_child(&command.spawn()?);
-    drop(command);
-    stopper.aim(Some(pid.as_raw_pid()));
+fn reap(pid: Pid, stopper: &Stopper) -> io::Result<Ending> {
     let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     let waited = retry_on_intr(|| process::waitid(WaitId::Pid(pid), without_reaping));
     stopper.aim(None);
@@ -144,35 +136,7 @@ fn spawn_and_wait(mut command: Command, stopper: &Stopper) -> io::Result<(ExitSt
         }
         usage
     };
-    Ok((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * 1024))
-}
-
-/// This thread answers the child's calls, and leaves its output to another.
-fn attend_watched(
-    pipes: [io::PipeReader; 2],
-    ended: BorrowedFd,
-    mut watch: Watch,
-    stopper: &Stopper,
-) -> io::Result<Printed> {
-    let interrupt = Interrupt::for_this_thread();
-    let (serving, blocked) = mpsc::channel();
-    let printed = thread::scope(|scope| {
-        let collector = thread::Builder::new().spawn_scoped(scope, || {
-            let printed = attend(pipes, ended);
-            // SAFETY: a scope's own thread outlives the others.
-            unsafe { interrupt.raise(blocked) };
-            printed
-        })?;
-        let served = watch.serve(ended, &interrupt).inspect_err(|_| stopper.stop());
-        drop(serving);
-        served.and(collector.join().expect("collecting does not panic"))
-    });
-    if printed.is_err() {
-        stopper.stop();
-    } else if !stopper.is_stopped() {
-        watch.finish();
-    }
-    printed
+    Ok((status, usage))
 }
 
 /// Collects output until the child ends. A daemon may hold the pipes open for much longer.

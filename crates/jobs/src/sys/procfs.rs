@@ -1,5 +1,6 @@
 //! What /proc tells about processes and the machine.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
@@ -43,12 +44,14 @@ pub fn cpu_description() -> Option<String> {
     Some(first.filter(|line| LASTING.iter().any(|name| line.starts_with(name))).collect())
 }
 
-/// Whether this file system always changes a folder's times with its names. Those of network, FUSE
-/// and overlay file systems may be stale, made up, or those of one layer.
-pub fn stamps_folders(path: &Path) -> bool {
-    const EXT4_XFS_BTRFS_TMPFS: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
-    rustix::fs::statfs(path)
-        .is_ok_and(|found| EXT4_XFS_BTRFS_TMPFS.contains(&(found.f_type as u32)))
+/// Equal for two processes that may open each other's descriptors.
+pub fn credentials(pid: impl Display) -> Option<String> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let is_wanted =
+        |line: &&str| ["Uid:", "Gid:", "CapPrm:"].iter().any(|name| line.starts_with(name));
+    let users = fs::read_link(format!("/proc/{pid}/ns/user")).unwrap_or_default();
+    Some(status.lines().filter(is_wanted).chain(users.to_str()).collect())
 }
 
 pub fn machine_memory() -> u64 {

@@ -276,14 +276,18 @@ fn a_work_file_that_was_missing_and_is_now_there() {
 }
 
 #[test]
-fn a_refusal_is_a_probes_answer_but_any_other_jobs_failure() {
+fn only_the_refusal_that_a_probe_expects_is_kept() {
     let site = Site::new();
-    let job = |caching| Job { caching, ..script("echo no >&2; exit 1", &[], &[]) };
+    let job =
+        |caching| Job { caching, refusals: &["no"], ..script("echo no >&2; exit 1", &[], &[]) };
     for expected in [FIRST, "hit"] {
         let reports = site.run(&[job(Caching::Probe), job(Caching::Observed)]);
         assert_eq!((&*reason(&reports[0]), &*reports[0].printed.stderr), (expected, &b"no\n"[..]));
         assert!(reports.iter().all(|report| report.outcome == Outcome::Failed(Failure::Status(1))));
         assert_ne!(reason(&reports[1]), "hit");
+        let surprise =
+            Job { refusals: &["no"], ..script("echo short of it >&2; exit 1", &[], &[]) };
+        assert_eq!(reason(&site.run(&[Job { caching: Caching::Probe, ..surprise }])[0]), FIRST);
     }
 }
 

@@ -8,3 +8,4 @@ mod machines;
 mod processes;
 mod recaps;
 mod support;
+mod watch;

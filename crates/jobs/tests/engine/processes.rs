@@ -89,7 +89,7 @@ fn children_are_suspended_and_killed_with_the_engine_and_its_folder_is_swept() {
     assert_ne!(state(&site), 'Z');
     site.build(&[uncached(":")]);
     kill_process_group(Pid::from_child(&build), Signal::STOP).unwrap();
-    eventually(|| matches!(state(&site), 'T' | 'D'));
+    eventually(|| matches!(state(&site), 't' | 'T' | 'D'));
     build.kill().unwrap();
     build.wait().unwrap();
     eventually(|| state(&site) == 'Z');
@@ -109,53 +109,13 @@ fn a_daemon_that_a_job_starts_outlives_the_engine() {
         let mut build = site.spawn(&[&job], &[]);
         if then != ":" {
             eventually(|| site.path("up").exists());
-            settle();
-            // Between two calls, since one that the engine has taken would never be answered.
-            let daemon = Pid::from_raw(site.read("pid").trim().parse().unwrap()).unwrap();
-            kill_process_group(daemon, Signal::STOP).unwrap();
-            settle();
             build.kill().unwrap();
             build.wait().unwrap();
-            kill_process_group(daemon, Signal::CONT).unwrap();
         }
         assert_eq!(build.wait().unwrap().success(), then == ":");
         site.write("next", "alive");
         std::fs::rename(site.path("next"), site.path("go")).unwrap();
         eventually(|| site.read("answer") == "alive");
-    }
-}
-
-#[test]
-fn without_observation_only_closed_binaries_are_cached() {
-    const NAME: &str = "processes::without_observation_only_closed_binaries_are_cached";
-    let mut site = Site::new();
-    if env::var_os("WARPCC_IN_JOB").is_none() {
-        // A process that is already watched cannot watch another.
-        site.set("RUST_TEST_THREADS", "1");
-        let this = env::current_exe().unwrap();
-        let inner = command(this.to_str().unwrap(), &["--exact", NAME], Caching::Observed);
-        let said = site.run(&[inner]).remove(0).printed.stdout;
-        return assert!(
-            String::from_utf8_lossy(&said).contains("1 passed"),
-            "{}",
-            said.escape_ascii()
-        );
-    }
-    site.write("in", "one");
-    site.program("wrapper", "#!/bin/sh\ncp \"$@\"\n");
-    let copy = |program, caching| Job {
-        inputs: vec!["in".into()],
-        outputs: vec![work("out")],
-        ..command(program, &["in", "%out"], caching)
-    };
-    site.misses(&copy("cp", Caching::Closed), "first build");
-    site.write("in", "two");
-    site.misses(&copy("cp", Caching::Closed), "input in changed");
-    for job in [copy("cp", Caching::Observed), copy("./wrapper", Caching::Closed)] {
-        assert_eq!(
-            site.why(&job),
-            "not cached: this system does not let warpcc see which files it reads"
-        );
     }
 }
 

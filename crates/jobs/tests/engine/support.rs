@@ -25,6 +25,7 @@ pub fn settings(root: &Path) -> Settings {
         budget_dir: Some(root.join("budget")),
         cache: Some(CacheSettings { dir: root.join("cache"), max_size: 1 << 30 }),
         known_programs: &["*gcc*", "cc1", "*as", "cp"],
+        compilers: &["cc1", "*as"],
         variables: &["CPATH", "LC_*"],
         ..Settings::default()
     }
