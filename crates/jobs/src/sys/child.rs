@@ -124,7 +124,13 @@ fn die_with_this_process(command: &mut Command) {
 
 fn reap(pid: Pid, stopper: &Stopper) -> io::Result<Ending> {
     let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    let waited = retry_on_intr(|| process::waitid(WaitId::Pid(pid), without_reaping));
+    let waited = loop {
+        match retry_on_intr(|| process::waitid(WaitId::Pid(pid), without_reaping)) {
+            // A tracer that has been joined may be a moment from letting go.
+            Ok(Some(status)) if status.trapped() => thread::yield_now(),
+            waited => break waited,
+        }
+    };
     stopper.aim(None);
     waited?;
     let mut status = 0;

@@ -39,12 +39,13 @@ static long open_watched(const char *path, int flags, int mode) {
   return syscall(SYS_openat, (long)AT_FDCWD, path, flags, mode);
 }
 
-static void install_filter(void) {
+// `way` is 's' for seccomp, or 'p' for prctl alone.
+static void install_filter(char way) {
   enum { SET_MODE_FILTER = 1, MODE_FILTER = 2, SPEC_ALLOW = 4 };
   struct { unsigned short length; void *code; } program = {shared->filter_length, shared->filter};
   prctl(PR_SET_NO_NEW_PRIVS, 1ul, 0ul, 0ul, 0ul);
   // Without SPEC_ALLOW some kernels slow the process down with speculation barriers.
-  if (syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &program))
+  if (way == 'p' || syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &program))
     prctl(PR_SET_SECCOMP, (unsigned long)MODE_FILTER, &program, 0ul, 0ul);
 }
 
@@ -66,7 +67,7 @@ __attribute__((constructor)) static void start(void) {
     shared = memory;
     __atomic_fetch_add(&shared->loaded, 1, __ATOMIC_SEQ_CST);
     // The leak checker traces its own process, which the filter would not survive.
-    if (*value == '1' && !__lsan_do_leak_check) install_filter();
+    if (*value != '-' && !__lsan_do_leak_check) install_filter(*value);
   }
   errno = error;
 }

@@ -14,6 +14,7 @@ use libc::sock_filter;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
+use super::support::Watching;
 use super::tracee::Tracee;
 use super::{procfs, seccomp};
 use crate::observe::Access;
@@ -78,7 +79,7 @@ impl Preload {
     /// Adds two variables to the stack that the kernel has made for a new program.
     pub fn inject(&self, tracee: Tracee, with_filter: bool) -> Option<()> {
         (procfs::credentials(tracee.0)? == self.credentials).then_some(())?;
-        let mut registers = tracee.registers()?;
+        let mut registers = tracee.registers().filter(|registers| registers.is_native)?;
         let (mut words, variables_end) = initial_stack(tracee, registers.stack())?;
         let auxiliary = words[variables_end + 1..].as_chunks::<2>().0;
         let has = |key| auxiliary.iter().any(|entry| entry[0] == key && entry[1] != 0);
@@ -90,7 +91,12 @@ impl Preload {
         let theirs = variables.find(|variable| variable.starts_with(b"LD_PRELOAD="));
         let path = self.path.display();
         let first = [theirs.unwrap_or(b"LD_PRELOAD="), format!(":{path}\0").as_bytes()].concat();
-        let second = format!("WARPCC_PRELOAD={}{path}\0", u8::from(with_filter));
+        let way = match Watching::to_try() {
+            Watching::Filtered if with_filter => 's',
+            Watching::FilteredByPrctl if with_filter => 'p',
+            _ => '-',
+        };
+        let second = format!("WARPCC_PRELOAD={way}{path}\0");
         let stack = (registers.stack() - (16 + first.len() + second.len()) as u64) & !15;
         let text = stack + 8 * (words.len() as u64 + 2);
         words.splice(variables_end..variables_end, [text, text + first.len() as u64]);

@@ -18,6 +18,16 @@ pub enum Watching {
 }
 
 impl Watching {
+    /// A sandbox may kill for a call that it refuses. Outside one, it does no harm to try.
+    pub(super) fn to_try() -> Self {
+        // SAFETY: the call takes no argument.
+        if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } == 0 {
+            Self::Filtered
+        } else {
+            Self::here()
+        }
+    }
+
     /// Found by trying it on a forked process.
     pub fn here() -> Self {
         static FOUND: OnceLock<Watching> = OnceLock::new();
@@ -52,7 +62,12 @@ impl Watching {
 fn can_trace() -> bool {
     // SAFETY: the children make only system calls, and are killed before they are reaped.
     unsafe {
-        let child = libc::fork();
+        let survives = || {
+            Tracee(0).request(libc::PTRACE_SEIZE, 0);
+            libc::process_vm_readv(0, ptr::null(), 0, ptr::null(), 0, 0);
+            true
+        };
+        let child = if succeeds(survives) { libc::fork() } else { -1 };
         if child == 0 {
             libc::sleep(10);
             libc::_exit(0);

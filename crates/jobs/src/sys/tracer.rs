@@ -14,6 +14,7 @@ use std::process::Command;
 use super::calls::{self, Call, Caller};
 use super::preload::Preload;
 use super::seccomp;
+use super::support::Watching;
 use super::tracee::Tracee;
 use crate::cache::variables::matches_any;
 use crate::observe::Access;
@@ -62,7 +63,9 @@ impl<'a> Watch<'a> {
             let mut pid = [0; 4];
             ours.read_exact(&mut pid).ok()?;
             let root = Tracee(i32::from_ne_bytes(pid));
-            let is_traced = calls::ARCH.is_some() && root.request(libc::PTRACE_SEIZE, OPTIONS);
+            let is_traced = calls::ARCH.is_some()
+                && Watching::to_try() != Watching::Refused
+                && root.request(libc::PTRACE_SEIZE, OPTIONS);
             ours.write_all(&[0]).ok()?;
             (is_traced && runs_its_program(root))
                 .then(|| Tracer::new(self, starts_in_work).run(root))?

@@ -16,13 +16,15 @@ fn compile(site: &Site, name: &str, text: &str) {
     site.build(&[uncached(&format!("gcc -w -D_GNU_SOURCE program.c -o {name}"))]);
 }
 
-/// Runs a test again in a process to which the kernel refuses these calls. `SITE` is this site.
+/// Runs a test again in a process to which the kernel refuses these calls, and kills for ptrace.
 fn rerun_without(site: &Site, test: &str, calls: &[&str]) {
     let refusals = calls.iter().map(|call| format!("REFUSE(SYS_{call}),")).collect::<String>();
+    let answer =
+        if calls == ["ptrace"] { "SECCOMP_RET_KILL_PROCESS" } else { "SECCOMP_RET_ERRNO | 1" };
     let text = format!(
         "#include <linux/filter.h>\n#include <linux/seccomp.h>\n#include <sys/prctl.h>
         #include <sys/syscall.h>
-        #define REFUSE(n) {{BPF_JMP | BPF_JEQ, 0, 1, n}}, {{BPF_RET, 0, 0, SECCOMP_RET_ERRNO | 1}}
+        #define REFUSE(n) {{BPF_JMP | BPF_JEQ, 0, 1, n}}, {{BPF_RET, 0, 0, {answer}}}
         #define SYS_any_filter SYS_prctl
         int main(int count, char **args) {{
             struct sock_filter code[] = {{
