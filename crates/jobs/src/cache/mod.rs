@@ -105,14 +105,11 @@ impl Cache {
     /// An input's digest, or `None` if it does not exist.
     pub fn digest(&self, path: &Path) -> Result<Option<Digest>, Miss> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) else {
-            return if path.exists() {
-                Err(Miss::uncacheable("too many files are open"))
-            } else {
-                Ok(None)
-            };
+        let digest = match rustix::fs::open(path, flags, Mode::empty()) {
+            Err(_) if !path.exists() => return Ok(None),
+            file => file.ok().and_then(|file| Stamp::take(file.as_fd(), Path::new(""))),
         };
-        let digest = Stamp::take(file.as_fd(), Path::new(""))
+        let digest = digest
             .filter(|&(mode, _)| FileType::from_raw_mode(mode).is_file())
             .and_then(|(_, stamp)| self.files.digest(path, &stamp));
         let why = || format!("{} is not a steady, readable file", path.display());

@@ -30,6 +30,8 @@ static struct shared {
   char work[LONGEST_PATH];
   char log[256 << 10];
 } *shared;
+// Without the filter every call stops anyway.
+static int is_filtered;
 
 extern void __lsan_do_leak_check(void) __attribute__((weak));
 
@@ -45,8 +47,8 @@ static void install_filter(char way) {
   struct { unsigned short length; void *code; } program = {shared->filter_length, shared->filter};
   prctl(PR_SET_NO_NEW_PRIVS, 1ul, 0ul, 0ul, 0ul);
   // Without SPEC_ALLOW some kernels slow the process down with speculation barriers.
-  if (way == 'p' || syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &program))
-    prctl(PR_SET_SECCOMP, (unsigned long)MODE_FILTER, &program, 0ul, 0ul);
+  is_filtered = (way == 's' && !syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &program)) ||
+                !prctl(PR_SET_SECCOMP, (unsigned long)MODE_FILTER, &program, 0ul, 0ul);
 }
 
 // Takes back the two variables that the watch added, so that no other program sees them.
@@ -88,7 +90,7 @@ static int append(char kind, const char *text) {
 
 static int is_missing(const char *path) {
   struct stat found;
-  return shared && path && *path && !shared->paths_off && !begins(path, shared->work) &&
+  return is_filtered && path && *path && !shared->paths_off && !begins(path, shared->work) &&
          !begins(path, "/proc/") && syscall(SYS_newfstatat, PASS, path, &found, 0) &&
          errno == ENOENT && append('p', path);
 }
