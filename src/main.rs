@@ -13,8 +13,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use warpcc_driver::toolkit::shims;
-use warpcc_driver::{Dialect, Environment, Error, Invocation, Result, ptxas_shim};
+use warpcc_driver::{Environment, Error, Invocation, Result, dialect_of, tool_shims};
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
@@ -36,14 +35,13 @@ fn run() -> Result<ExitCode> {
         parent: parent().unwrap_or_default(),
     };
     let args: Vec<OsString> = std::env::args_os().collect();
+    if let [name, rest @ ..] = args.as_slice()
+        && let Some(real) = tool_shims::command(name, rest, &environment)?
+    {
+        return Err(compile::replace_process(real));
+    }
     let invocation = match args.as_slice() {
-        [name, ..] if Dialect::of(name).is_some() => Invocation::of(&args),
-        [name, rest @ ..] if shims::is_fatbinary(name) => {
-            return Err(compile::replace_process(shims::fatbinary(name, rest, &environment)?));
-        }
-        [name, rest @ ..] if ptxas_shim::is_ptxas(name) => {
-            return Err(compile::replace_process(ptxas_shim::command_for(rest, &environment)?));
-        }
+        [name, ..] if dialect_of(name).is_some() => Invocation::of(&args),
         [_, only] if only == "--version" => return compile::version(&environment),
         [_, first, ..] if !commands::is_command(first) => {
             commands::refuse_mistyped(first, &environment)?;

@@ -45,15 +45,10 @@ fn the_graph_says_what_waits_for_what() {
     );
     #[rustfmt::skip]
     assert_eq!(nvcc, [
-        "preprocess null []", "cudafe++ null [0]",
-        "preprocess sm_80 []", "cicc sm_80 [1,2]", "ptxas sm_80 [3]",
-        "preprocess sm_90 []", "cicc sm_90 [1,5]", "ptxas sm_90 [6]",
-        "fatbinary null [4,7]", "host compile null [1,6,8]",
-    ]);
-    #[rustfmt::skip]
-    assert_eq!(outline(&format!("{CLANG} -c k.cu --offload-arch=sm_80,sm_90")), [
-        "clang device sm_80 []", "ptxas sm_80 [0]", "clang device sm_90 []", "ptxas sm_90 [2]",
-        "fatbinary null [1,3]", "clang host null [4]",
+        "preprocess null []", "cudafe++ null [0]", "drop-device-bodies null [1]",
+        "preprocess sm_80 []", "cicc sm_80 [1,3]", "ptxas sm_80 [4]",
+        "preprocess sm_90 []", "cicc sm_90 [1,6]", "ptxas sm_90 [7]", "fatbinary null [5,8]",
+        "empty fatbin null []", "host compile null [2,7,10]", "embed-fatbin null [9,11]",
     ]);
     assert_eq!(sandbox.list("."), ["k.cu"]);
 }
@@ -214,5 +209,27 @@ fn a_configuration_file_or_sysroot_counts_as_it_does_for_clang() {
     ] {
         let pass = line(&sandbox, &format!("{flags} --offload-arch=sm_35"), "-fcuda-is-device");
         assert!(pass.contains("root/usr/local/cuda/nvvm") && pass.contains("+ptx71"), "{pass}");
+    }
+}
+
+#[test]
+fn the_plan_the_explanation_and_the_trace_agree() {
+    for command in ["warpcc nvcc -c k.cu", &format!("{CLANG} -c k.cu --offload-arch=sm_80")] {
+        let mut sandbox = project();
+        sandbox.set_env("WARPCC_BUDGET_DIR", "budget");
+        let planned = jobs(&sandbox, command);
+        let mut planned: Vec<_> =
+            planned.iter().map(|job| job["stage"].as_str().unwrap()).collect();
+        let ran = sandbox.ok(&format!("{command} --explain --trace=trace.json"));
+        assert_eq!(ran.stderr.lines().count(), planned.len(), "{ran}");
+        for (line, stage) in ran.stderr.lines().zip(&planned) {
+            assert!(line.starts_with(&format!("warpcc: {stage} ")), "{stage}\n{ran}");
+        }
+        let trace: Vec<Value> = serde_json::from_str(&sandbox.read("trace.json")).unwrap();
+        let stages = trace.iter().filter_map(|event| event["cat"].as_str());
+        let mut traced: Vec<_> = stages.filter(|stage| *stage != "probe").collect();
+        traced.sort_unstable();
+        planned.sort_unstable();
+        assert_eq!(traced, planned);
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use warpcc_testkit::{Ran, Sandbox};
 
-const KNOWN_HEADERS: &str = include_str!("../crates/driver/src/shortcuts/pch/known_headers.txt");
+const KNOWN_HEADERS: &str = include_str!("../crates/plan/src/shortcuts/pch/known_headers.txt");
 
 const STANDARDS: [&str; 2] = ["-std=c++17", "-std=c++20"];
 

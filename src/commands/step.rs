@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use warpcc_driver::{Console, Environment, Result, steps};
+use warpcc_driver::{Console, Environment, Error, Result, builtin};
 
 use crate::terminal::Terminal;
 
@@ -15,7 +15,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
-    let printed = steps::run(&args.name, &args.args)?;
+    let unknown = || Error::new(format!("there is no step named {}", args.name));
+    let printed = (builtin(&args.name).ok_or_else(unknown)?.run)(&args.args).map_err(Error::new)?;
     let terminal = Terminal::new(environment);
     terminal.diagnostics(&printed.stderr, true);
     terminal.stdout(&printed.stdout)?;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use warpcc_driver::{Dialect, Environment, Error, Result};
+use warpcc_driver::{Environment, Error, Result};
 
 const LEAST_SIMILARITY: f64 = 0.6;
 
@@ -16,7 +16,7 @@ pub fn refuse(first: &OsStr, root: fn() -> clap::Command, environment: &Environm
     let mut folders = std::env::split_paths(environment.var("PATH").unwrap_or_default());
     if environment.cwd.join(word).is_file()
         || folders.any(|folder| folder.join(word).is_file())
-        || Dialect::of(first).is_some()
+        || warpcc_driver::dialect_of(first).is_some()
     {
         return Ok(());
     }

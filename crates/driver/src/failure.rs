@@ -1,12 +1,40 @@
 //! Says why a tool failed, and what to do about failures that users are known to meet.
 
-use warpcc_jobs::Failure;
+use warpcc_base::Error;
+use warpcc_base::words::{contains, file_name};
+use warpcc_jobs::{Failure, JobReport, Outcome};
+use warpcc_plan::model::{Kind, Step};
+use warpcc_plan::request::{Dialect, Mark, Request};
+use warpcc_plan::{Context, link_hints};
 
-use crate::Error;
-use crate::plan::{Role, Step};
-use crate::request::{Dialect, Request};
-use crate::tools::Tools;
-use crate::words::{contains, file_name};
+use crate::Console;
+
+/// Returns the exit status that the compiler would give.
+pub fn report(step: &Step, result: &JobReport, context: &Context, console: &dyn Console) -> i32 {
+    let Outcome::Failed(cause) = &result.outcome else { return 0 };
+    let Context { request, tools, .. } = *context;
+    let said = [result.printed.stderr.as_slice(), &result.printed.stdout].concat();
+    let status = if let Failure::Status(status) = cause { Some(*status) } else { None };
+    let is_tool_of_clang = request.dialect == Dialect::Clang
+        && step.tool_path().is_some_and(|tool| tool != tools.compiler)
+        && !step.is_clang_pass();
+    if let Some(status) = status.filter(|_| is_tool_of_clang) {
+        let clang = file_name(&tools.compiler).display();
+        let tool = if step.kind == Kind::Link { "linker" } else { &step.name };
+        let failed =
+            format!("{tool} command failed with exit code {status} (use -v to see invocation)");
+        console.diagnostics(format!("{clang}: error: {failed}\n").as_bytes(), !request.no_colour);
+    } else if status.is_none() || said.is_empty() {
+        // Otherwise the tool has said why it gave up.
+        console.error(&describe(&step.label(), cause));
+    }
+    let hint =
+        step_hint(step, &said, context).or_else(|| link_hints::of_step(step, &said, context));
+    hint.inspect(|hint| console.hint(hint));
+    // clang takes a high status for a crash.
+    let reports_crashes = is_tool_of_clang && !request.has(Mark::NoCrashReport);
+    status.filter(|&status| !reports_crashes || status <= 128).unwrap_or(1)
+}
 
 pub fn describe(what: &str, failure: &Failure) -> Error {
     match failure {
@@ -24,15 +52,6 @@ pub fn describe(what: &str, failure: &Failure) -> Error {
     }
 }
 
-/// What clang says when one of its tools fails.
-pub fn clang_line(step: &Step, status: i32, tools: &Tools) -> String {
-    let clang = file_name(&tools.compiler).display();
-    let tool = if step.role == Role::Link { "linker" } else { &step.job.stage };
-    format!(
-        "{clang}: error: {tool} command failed with exit code {status} (use -v to see invocation)\n"
-    )
-}
-
 /// Advice on a command line that the compiler refused.
 pub fn refusal_hint(said: &[u8]) -> Option<String> {
     let said = |part| contains(said, part);
@@ -44,7 +63,7 @@ pub fn refusal_hint(said: &[u8]) -> Option<String> {
     } else if said("Unknown option") {
         "if it is for the host compiler, pass it with -Xcompiler or add -forward-unknown-to-host-compiler"
     } else if said("libomptarget-nvptx") {
-        crate::link::hints::NO_OPENMP_RUNTIME
+        link_hints::NO_OPENMP_RUNTIME
     } else if said("Unsupported gpu architecture") {
         "--list-gpu-code lists what this toolkit can build for; --toolkit=VERSION chooses another"
     } else if said("unsupported CUDA gpu architecture: compute_") {
@@ -56,12 +75,16 @@ pub fn refusal_hint(said: &[u8]) -> Option<String> {
 }
 
 /// Advice on a step that failed, from what it printed.
-pub fn step_hint(step: &Step, said: &[u8], request: &Request, tools: &Tools) -> Option<String> {
+fn step_hint(
+    step: &Step,
+    said: &[u8],
+    &Context { request, tools, .. }: &Context,
+) -> Option<String> {
     let said = |part| contains(said, part);
     let arch = step.arch.map(|arch| arch.id()).unwrap_or_default();
-    let program = step.as_command().map(|command| command.program.display().to_string())?;
-    let is_ptxas = step.role == Role::Assemble;
-    let toolkit = tools.toolkit.as_ref();
+    let program = step.tool_path()?.display();
+    let is_ptxas = step.kind == Kind::Assemble;
+    let toolkit = tools.toolkit.as_ref().ok();
     let release =
         toolkit.map_or("this CUDA release".into(), |toolkit| format!("CUDA {}", toolkit.release));
 

@@ -1,41 +1,32 @@
-//! All of warpcc's CUDA policy: flags, toolkits, targets, front ends and plans.
+//! Joins warpcc's parts: it finds the compiler, has a plan made, runs it and delivers the outputs.
 
-mod assembler;
 pub mod bisect;
 pub mod compatibility;
 mod compile;
-mod controls;
-mod directives;
-mod environment;
-mod error;
-mod execution;
+mod console;
+mod ending;
 mod failure;
-mod flags;
-mod frontend;
-mod link;
+mod invocation;
 mod other_caches;
-mod plan;
-mod request;
+mod rounds;
 mod script;
 mod session;
 pub mod settings;
-mod shortcuts;
-pub mod steps;
-pub mod toolkit;
+pub mod tool_shims;
 mod tools;
 mod variables;
-mod words;
 
-pub use compile::{Ending, compile};
-pub use environment::Environment;
-pub use error::{Error, Result};
-pub use flags::{OWN_FLAGS, OwnFlag};
-pub use link::ptxas_shim;
-pub use request::Dialect;
-pub use session::Console;
+pub use compile::compile;
+pub use console::Console;
+pub use ending::Ending;
+pub use invocation::{Invocation, dialect_of};
 pub use settings::engine_settings;
-pub use tools::Invocation;
 pub use variables::VARIABLES;
+pub use warpcc_base::{Environment, Error, Result};
+pub use warpcc_plan::builtin;
+pub use warpcc_plan::flags::{OWN_FLAGS, OwnFlag};
+pub use warpcc_plan::request::Dialect;
+pub use warpcc_toolkit as toolkit;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -1,22 +1,15 @@
 //! ccache and sccache, when one of them runs warpcc as its compiler.
 
-use std::ffi::OsStr;
-use std::path::Path;
-
-use crate::request::{Dialect, Request, Show};
-use crate::words::{Words, file_name};
-use crate::{Environment, Error, Result};
-
-pub fn is_cache(program: &Path) -> bool {
-    ["ccache", "sccache"].map(OsStr::new).contains(&file_name(program))
-}
+use warpcc_base::words::file_name;
+use warpcc_base::{Environment, Error, Result};
+use warpcc_plan::request::{Dialect, Mark, Request, Show};
 
 /// Adapts a call that another cache makes on its way to a result.
 pub fn adapt(request: &mut Request, environment: &Environment) -> Result<()> {
     if !request.has_cuda_source() {
         return Ok(());
     }
-    let preprocesses = request.args.has("-E");
+    let preprocesses = request.has(Mark::Preprocess);
     match file_name(&environment.parent).to_str() {
         // ccache's key would miss nvcc's host pass, and all that warpcc reads besides the command
         // line. When preprocessing fails, it hides the message and hands over the whole compile.

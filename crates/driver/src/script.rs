@@ -8,12 +8,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use warpcc_base::{CALLED, Environment, Error, Result, is_script};
 use warpcc_jobs::follow::{Followed, Launch, follow};
+use warpcc_plan::flags;
+use warpcc_plan::request::{Dialect, Request};
 
-use crate::environment::{CALLED, is_script};
-use crate::request::{Dialect, Request};
-use crate::tools::Invocation;
-use crate::{Ending, Environment, Error, Result, flags};
+use crate::{Ending, Invocation, dialect_of};
 
 /// `None` if the script is opaque and yet a plan is needed, which its dry run must then give.
 pub fn run(
@@ -34,7 +34,7 @@ pub fn run(
         command.arg(flag).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     }
     let is_compiler = |launch: &Launch| {
-        Dialect::of(launch.program.as_os_str()) == Some(request.dialect)
+        dialect_of(launch.program.as_os_str()) == Some(request.dialect)
             && !is_script(&launch.program)
             && !environment.may_lead_back(&launch.program)
             && dry_run.is_none_or(|flag| launch.args.iter().any(|arg| arg == flag))

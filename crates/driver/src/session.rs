@@ -1,85 +1,134 @@
-//! One run of warpcc: its surroundings, its job engine and its way to the user.
+//! One run of warpcc, which does for the planner all that takes a process or a file.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 
-use warpcc_jobs::{Action, Caching, Command, Engine, Failure, Graph, Job, Outcome, Printed};
+use warpcc_base::{Environment, Error, Result};
+use warpcc_jobs::{
+    Action, Caching, Command, Engine, Failure, Graph, Job, JobReport, Outcome, Settings,
+};
+use warpcc_plan::{Answer, Folder, Machine, Memory};
+use warpcc_toolkit::shims::{self, Shim};
+use warpcc_toolkit::{Toolkit, ptxas_of_release, stand_ins};
 
-use crate::{Environment, Error, Result};
-
-/// How GNU's and LLVM's tools are given a response file.
-pub const AT_FILE: &[&str] = &["@"];
-/// How NVIDIA's are.
-pub const OPTIONS_FILE: &[&str] = &["-optf", ""];
-
-/// How the driver reaches the user. The binary does the printing.
-pub trait Console {
-    fn stdout(&self, bytes: &[u8]) -> Result<()>;
-    /// What a tool printed. `colour` allows, and does not force, colour.
-    fn diagnostics(&self, bytes: &[u8], colour: bool);
-    fn error(&self, error: &Error);
-    fn warning(&self, warning: &Error);
-    fn note(&self, message: &str);
-    fn hint(&self, hint: &str);
-    /// The jobs that are running now; none once the work is over.
-    fn progress(&self, running: &[String], done: usize, total: usize);
-}
+use crate::{Console, failure};
 
 pub struct Session<'a> {
     pub environment: &'a Environment,
     pub console: &'a dyn Console,
-    pub engine: Engine,
+    pub engine: RefCell<Engine>,
+    /// The plan is only to be shown, so it leaves no trace in the cache.
+    pub is_preview: bool,
 }
 
-/// What a tool said when asked something.
-#[derive(Clone, Debug)]
-pub struct Answer {
-    pub status: i32,
-    pub printed: Printed,
-}
-
-pub fn command<I: Into<OsString>>(program: &Path, args: impl IntoIterator<Item = I>) -> Command {
-    let args = args.into_iter().map(Into::into).collect();
-    Command { program: program.to_owned(), args, ..Command::default() }
-}
-
-impl Session<'_> {
-    /// Asks a tool something. The answer is remembered for as long as all that it rests on holds.
-    pub fn ask(&mut self, question: Command) -> Result<Answer> {
-        self.ask_expecting(question, &[])
-    }
-
-    /// A failure may be the machine's, so it is remembered only if it says one of these.
-    pub fn ask_expecting(
-        &mut self,
-        question: Command,
-        refusals: &'static [&'static str],
-    ) -> Result<Answer> {
-        self.ask_with(question, Caching::Probe, refusals)
-    }
-
-    /// Asks about something that no file records, such as the GPUs present.
-    pub fn ask_afresh(&mut self, question: Command) -> Result<Answer> {
-        self.ask_with(question, Caching::Never, &[])
+impl<'a> Session<'a> {
+    pub fn new(environment: &'a Environment, console: &'a dyn Console, settings: Settings) -> Self {
+        Self { environment, console, engine: Engine::new(settings).into(), is_preview: false }
     }
 
     fn ask_with(
-        &mut self,
+        &self,
         mut question: Command,
         caching: Caching,
         refusals: &'static [&'static str],
     ) -> Result<Answer> {
         question.env.extend(self.environment.calling(&question.program));
         let program = question.program.display().to_string();
-        let job = Job { refusals, ..Job::new("probe", Action::Command(question), caching) };
-        let graph = Graph { jobs: vec![job] };
-        let report = self.engine.run(&graph, &mut |_| {})?.jobs.remove(0);
+        let graph = Graph {
+            jobs: vec![Job { refusals, ..Job::new("probe", Action::Command(question), caching) }],
+        };
+        let report = self.engine.borrow_mut().run(&graph, &mut |_| {})?.jobs.remove(0);
         match report.outcome {
             Outcome::Failed(Failure::Status(status)) => {
                 Ok(Answer { status, printed: report.printed })
             }
-            Outcome::Failed(failure) => Err(crate::failure::describe(&program, &failure)),
+            Outcome::Failed(failure) => Err(failure::describe(&program, &failure)),
             _ => Ok(Answer { status: 0, printed: report.printed }),
         }
+    }
+}
+
+impl Machine for Session<'_> {
+    fn ask_expecting(
+        &self,
+        question: Command,
+        refusals: &'static [&'static str],
+    ) -> Result<Answer> {
+        self.ask_with(question, Caching::Probe, refusals)
+    }
+
+    fn ask_afresh(&self, question: Command) -> Result<Answer> {
+        self.ask_with(question, Caching::Never, &[])
+    }
+
+    fn read(&self, file: &Path) -> Result<Option<Vec<u8>>> {
+        Ok(self.engine.borrow_mut().read_scrubbed(file)?)
+    }
+
+    fn folder(
+        &self,
+        folder: Folder,
+        toolkit: &Toolkit,
+        shim: Option<&Shim>,
+    ) -> Result<Option<PathBuf>> {
+        let environment = self.environment;
+        Ok(Some(match (folder, shim) {
+            // A shim folder outlasts the cache.
+            (Folder::Standard, Some(shim)) => shim.root(toolkit, environment)?,
+            (Folder::Standard, None) => toolkit.standard_root(environment)?,
+            (Folder::Clang, _) => toolkit.clang_root(environment)?,
+            (Folder::DeviceLink, _) => shims::device_link_root(toolkit, environment)?,
+            (Folder::StandInHeaders, _) => return stand_ins::folder(toolkit, environment),
+        }))
+    }
+
+    fn ptxas_of_release(&self, release: &str) -> Result<PathBuf> {
+        ptxas_of_release(release, self.environment, &|line| self.console.note(line))
+    }
+
+    fn warn(&self, warning: &Error) {
+        self.console.warning(warning);
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        self.engine.borrow().cache_size().map(|_| self as &dyn Memory)
+    }
+}
+
+impl Memory for Session<'_> {
+    fn size(&self) -> u64 {
+        self.engine.borrow().cache_size().unwrap_or_default()
+    }
+
+    fn cores(&self) -> usize {
+        self.engine.borrow().cores()
+    }
+
+    fn others_are_running(&self) -> bool {
+        self.engine.borrow().others_are_running()
+    }
+
+    fn note(&self, name: &str) -> Option<Vec<u8>> {
+        self.engine.borrow().note(name)
+    }
+
+    fn set_note(&self, name: &str, note: &[u8]) {
+        if !self.is_preview {
+            self.engine.borrow().set_note(name, &note);
+        }
+    }
+
+    fn cached(&self, graph: &Graph) -> Vec<bool> {
+        self.engine.borrow().cached(graph)
+    }
+
+    fn recall(&self, graph: &Graph) -> Option<Vec<JobReport>> {
+        (!self.is_preview)
+            .then(|| self.engine.borrow_mut().recall(graph))?
+            .map(|report| report.jobs)
+    }
+
+    fn count(&self, name: &str) {
+        self.engine.borrow_mut().count(name);
     }
 }

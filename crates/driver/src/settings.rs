@@ -4,9 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use warpcc_base::{Environment, Error, Result};
 use warpcc_jobs::{CacheSettings, Settings};
-
-use crate::{Environment, Error, Result};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
 

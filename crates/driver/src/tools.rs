@@ -1,196 +1,111 @@
-//! Which compiler a call means, and the toolkit that goes with it.
+//! Finds the compiler that a call names, and the toolkit that goes with it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use warpcc_plan::Machine;
 
+use warpcc_base::words::{Word, file_name, lines, word};
+use warpcc_base::{Environment, Error, Result, is_program};
 use warpcc_jobs::Command;
+use warpcc_plan::Tools;
+use warpcc_plan::request::{Dialect, Request};
+use warpcc_toolkit::shims::Shim;
+use warpcc_toolkit::{Toolkit, Wish};
 
-use crate::environment::{is_executable_image, is_program};
-use crate::other_caches::is_cache;
-use crate::request::{Dialect, Request};
-use crate::session::{Session, command};
-use crate::toolkit::shims::Shim;
-use crate::toolkit::{Toolkit, Wish};
-use crate::words::{Word, file_name, lines, word};
-use crate::{Environment, Error, Result};
+use crate::Invocation;
+use crate::session::Session;
 
-/// A compiler as the user named it, and its arguments.
-#[derive(Clone, Debug)]
-pub struct Invocation {
-    pub dialect: Dialect,
-    /// None for plain `warpcc ARGS`.
-    pub compiler: Option<PathBuf>,
-    pub args: Vec<OsString>,
+pub fn find(invocation: &Invocation, request: &Request, session: &Session) -> Result<Tools> {
+    let environment = session.environment;
+    let shim = invocation.compiler.as_deref().and_then(|name| Shim::of(name, environment));
+    let tools = match request.dialect {
+        Dialect::Nvcc => for_nvcc(invocation, shim, request, session)?,
+        Dialect::Clang => for_clang(invocation, shim, request, session)?,
+    };
+    environment.refuse_loop(&tools.compiler)?;
+    Ok(tools)
 }
 
-pub struct Tools {
-    pub compiler: PathBuf,
-    pub toolkit: Option<Toolkit>,
-    /// Why there is no toolkit, for the first step that turns out to need one.
-    pub toolkit_error: Option<Error>,
-    /// What the build took for the compiler, if that was warpcc.
-    pub shim: Option<Shim>,
+/// Unless warpcc is told otherwise, the nvcc is the one that would have run without it.
+fn for_nvcc(
+    invocation: &Invocation,
+    shim: Option<Shim>,
+    request: &Request,
+    session: &Session,
+) -> Result<Tools> {
+    let environment = session.environment;
+    let name = invocation.compiler.as_deref().map_or(OsStr::new("nvcc"), file_name);
+    if let Some(toolkit) = toolkit_of_shim(shim.as_ref(), request, environment)? {
+        let compiler = toolkit.tool("nvcc")?;
+        return Ok(Tools { compiler, toolkit: Ok(toolkit), shim });
+    }
+    let named = match invocation.path(environment)? {
+        _ if request.toolkit.is_some() || request.cuda_path.is_some() => None,
+        Some(path) => Some(path.to_owned()),
+        None if environment.var("WARPCC_TOOLKIT").is_some() => None,
+        None => environment.programs(name).next(),
+    };
+    let (compiler, toolkit) = match named {
+        Some(nvcc) => {
+            (nvcc.clone(), Toolkit::of_nvcc(&nvcc, environment).ok_or_else(|| unknown(&nvcc)))
+        }
+        None => {
+            let toolkit = select(Wish { needs_nvcc: true, ..wish(request) }, session)?;
+            (toolkit.tool("nvcc")?, Ok(toolkit))
+        }
+    };
+    Ok(Tools { compiler, toolkit, shim })
 }
 
-impl Dialect {
-    /// The dialect of a program, by its name: `nvcc`, `clang++-22`, `aarch64-linux-gnu-clang`, or
-    /// `nvcc.real` where a script has taken its place.
-    pub fn of(program: &OsStr) -> Option<Self> {
-        let path = Path::new(program);
-        let is_renamed = path.extension().is_some() && is_executable_image(path);
-        let name = if is_renamed { path.file_stem()? } else { file_name(path) };
-        let name = name.to_str().filter(|_| !program.begins("-"))?;
-        let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
-        match name.rsplit('-').next()? {
-            "nvcc" => Some(Self::Nvcc),
-            "clang" | "clang++" => Some(Self::Clang),
-            _ => None,
+fn for_clang(
+    invocation: &Invocation,
+    shim: Option<Shim>,
+    request: &Request,
+    session: &Session,
+) -> Result<Tools> {
+    let environment = session.environment;
+    let compiler = match invocation.path(environment)? {
+        Some(path) => path.to_owned(),
+        None => find_clang(invocation.compiler.as_deref().map(file_name), environment)?,
+    };
+    let toolkit = toolkit_for_clang(&compiler, shim.as_ref(), request, session)?;
+    Ok(Tools { compiler, toolkit, shim })
+}
+
+/// The inner error counts only if a step turns out to need a toolkit.
+fn toolkit_for_clang(
+    clang: &Path,
+    shim: Option<&Shim>,
+    request: &Request,
+    session: &Session,
+) -> Result<Result<Toolkit>> {
+    let environment = session.environment;
+    if !request.compiles_device_code() && (!request.links || !request.has_inputs()) {
+        return Ok(Err(unknown(clang)));
+    } else if let Some(toolkit) = toolkit_of_shim(shim, request, environment)? {
+        return Ok(Ok(toolkit));
+    }
+    let is_chosen = request.toolkit.is_some()
+        || (request.cuda_path.is_none() && environment.var("WARPCC_TOOLKIT").is_some());
+    if !is_chosen
+        && request.cuda_path.is_none()
+        && let Some(own) = toolkit_of_clang(clang, request, session)?
+    {
+        let toolkit = select(Wish { cuda_path: Some(&own), ..Wish::default() }, session);
+        // clang makes do with headers alone, and takes the tools from `PATH`.
+        if toolkit.is_ok() || environment.programs("ptxas").next().is_some() {
+            return Ok(toolkit);
         }
+    }
+    match select(wish(request), session) {
+        Err(error) if is_chosen || error.signal.is_some() => Err(error),
+        toolkit => Ok(toolkit),
     }
 }
 
-impl Invocation {
-    /// Reads what follows `warpcc` on a command line.
-    pub fn of(mut args: &[OsString]) -> Self {
-        // Another cache in the line, or warpcc a second time, has nothing to add.
-        let is_launcher = |arg: &Path| is_cache(arg) || file_name(arg) == "warpcc";
-        while args.len() > 1 && is_launcher(Path::new(&args[0])) {
-            args = &args[1..];
-        }
-        match args.first().and_then(|first| Dialect::of(first)) {
-            Some(dialect) => {
-                Self { dialect, compiler: Some(args[0].clone().into()), args: args[1..].to_vec() }
-            }
-            None => Self { dialect: Dialect::Clang, compiler: None, args: args.to_vec() },
-        }
-    }
-
-    /// `warpcc g++ ARGS`: a launcher is put in front of compilers that have no dialect here, and
-    /// clang would take the name for an input.
-    pub fn other_program(&self, environment: &Environment) -> Option<Command> {
-        let (first, args) = self.args.split_first().filter(|_| self.compiler.is_none())?;
-        let name = Path::new(first);
-        let is_local = !first.has("/") && environment.cwd.join(name).is_file();
-        if first.begins("-") || is_local {
-            return None;
-        }
-        let program = environment.resolve(name).filter(|path| is_executable_image(path))?;
-        Some(command(&program, args))
-    }
-
-    /// The compiler, if it was given by a path that does not lead back to warpcc.
-    fn path(&self, environment: &Environment) -> Result<Option<&Path>> {
-        let Some(path) = self.compiler.as_deref().filter(|name| name.as_os_str().has("/")) else {
-            return Ok(None);
-        };
-        if !is_program(&environment.cwd.join(path)) {
-            return Err(Error::new(format!("there is no compiler at {}", path.display())));
-        }
-        Ok(Some(path).filter(|path| !environment.may_lead_back(path)))
-    }
-}
-
-impl Tools {
-    pub fn find(invocation: &Invocation, request: &Request, session: &mut Session) -> Result<Self> {
-        let environment = session.environment;
-        let shim = invocation.compiler.as_deref().and_then(|name| Shim::of(name, environment));
-        let tools = match request.dialect {
-            Dialect::Nvcc => Self::for_nvcc(invocation, shim, request, session)?,
-            Dialect::Clang => Self::for_clang(invocation, shim, request, session)?,
-        };
-        environment.refuse_loop(&tools.compiler)?;
-        Ok(tools)
-    }
-
-    /// Unless warpcc is told otherwise, the nvcc is the one that would have run without it.
-    fn for_nvcc(
-        invocation: &Invocation,
-        shim: Option<Shim>,
-        request: &Request,
-        session: &Session,
-    ) -> Result<Self> {
-        let environment = session.environment;
-        let name = invocation.compiler.as_deref().map_or(OsStr::new("nvcc"), file_name);
-        if let Some(toolkit) = toolkit_of_shim(shim.as_ref(), request, environment)? {
-            let compiler = toolkit.tool("nvcc")?;
-            return Ok(Self { compiler, toolkit: Some(toolkit), toolkit_error: None, shim });
-        }
-        let named = match invocation.path(environment)? {
-            _ if request.toolkit.is_some() || request.cuda_path.is_some() => None,
-            Some(path) => Some(path.to_owned()),
-            None if environment.var("WARPCC_TOOLKIT").is_some() => None,
-            None => environment.programs(name).next(),
-        };
-        let (compiler, toolkit) = match named {
-            Some(nvcc) => (nvcc.clone(), Toolkit::of_nvcc(&nvcc, environment)),
-            None => {
-                let toolkit = select(Wish { needs_nvcc: true, ..wish(request) }, session)?;
-                (toolkit.tool("nvcc")?, Some(toolkit))
-            }
-        };
-        Ok(Self { compiler, toolkit, toolkit_error: None, shim })
-    }
-
-    fn for_clang(
-        invocation: &Invocation,
-        shim: Option<Shim>,
-        request: &Request,
-        session: &mut Session,
-    ) -> Result<Self> {
-        let environment = session.environment;
-        let compiler = match invocation.path(environment)? {
-            Some(path) => path.to_owned(),
-            None => find_clang(invocation.compiler.as_deref().map(file_name), environment)?,
-        };
-        let mut tools = Self { compiler, toolkit: None, toolkit_error: None, shim };
-        if !request.compiles_device_code() && (!request.links || !request.has_inputs()) {
-            return Ok(tools);
-        }
-        let chosen = request.toolkit.is_some()
-            || (request.cuda_path.is_none() && environment.var("WARPCC_TOOLKIT").is_some());
-        tools.toolkit = toolkit_of_shim(tools.shim.as_ref(), request, environment)?;
-        if tools.toolkit.is_none() && !chosen && request.cuda_path.is_none() {
-            let own = toolkit_of_clang(&tools.compiler, request, session)?;
-            let own = own.as_deref().map(|path| Wish { cuda_path: Some(path), ..Wish::default() });
-            match own.map(|wish| select(wish, session)).transpose() {
-                Ok(toolkit) => tools.toolkit = toolkit,
-                // clang makes do with headers alone, and takes the tools from `PATH`.
-                Err(error) if environment.programs("ptxas").next().is_some() => {
-                    return Ok(Self { toolkit_error: Some(error), ..tools });
-                }
-                Err(_) => {}
-            }
-        }
-        if tools.toolkit.is_none() {
-            match select(wish(request), session) {
-                Ok(toolkit) => tools.toolkit = Some(toolkit),
-                Err(error) if chosen || error.signal.is_some() => return Err(error),
-                Err(error) => tools.toolkit_error = Some(error),
-            }
-        }
-        Ok(tools)
-    }
-
-    /// The root in NVIDIA's shape that a build may keep in its files: a shim folder outlasts the
-    /// cache.
-    pub fn standard_root(&self, toolkit: &Toolkit, environment: &Environment) -> Result<PathBuf> {
-        match &self.shim {
-            Some(shim) => shim.root(toolkit, environment),
-            None => toolkit.standard_root(environment),
-        }
-    }
-
-    pub fn require_toolkit(&self) -> Result<&Toolkit> {
-        self.toolkit.as_ref().ok_or_else(|| {
-            self.toolkit_error.clone().unwrap_or_else(|| {
-                Error::new(format!(
-                    "{} is not part of a toolkit that warpcc knows",
-                    self.compiler.display()
-                ))
-                .hint("name the toolkit with --toolkit=PATH")
-            })
-        })
-    }
+fn unknown(compiler: &Path) -> Error {
+    Error::new(format!("{} is not part of a toolkit that warpcc knows", compiler.display()))
+        .hint("name the toolkit with --toolkit=PATH")
 }
 
 fn wish(request: &Request) -> Wish<'_> {
@@ -215,13 +130,9 @@ fn select(wish: Wish, session: &Session) -> Result<Toolkit> {
 }
 
 /// The toolkit that bare clang would use. It comes first, since another would give other code.
-fn toolkit_of_clang(
-    clang: &Path,
-    request: &Request,
-    session: &mut Session,
-) -> Result<Option<PathBuf>> {
+fn toolkit_of_clang(clang: &Path, request: &Request, session: &Session) -> Result<Option<PathBuf>> {
     let args = request.search_args.iter().cloned().chain(["-v".into(), "-###".into()]);
-    let answer = session.ask(command(clang, args))?;
+    let answer = session.ask(Command::new(clang, args))?;
     Ok(lines(&answer.printed.stderr).find_map(|line| {
         let rest = line.strip_prefix(b"Found CUDA installation: ")?;
         Some(word(&rest[..memchr::memmem::rfind(rest, b", version")?]).into())

@@ -113,6 +113,13 @@ pub enum Placement {
     ReplaceUnlessEmpty,
 }
 
+impl Command {
+    pub fn new(program: &Path, args: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self { program: program.to_owned(), args, ..Self::default() }
+    }
+}
+
 impl Job {
     pub fn new(stage: &str, action: Action, caching: Caching) -> Self {
         Self {

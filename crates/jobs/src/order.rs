@@ -14,9 +14,12 @@ pub struct Order {
 
 impl Order {
     pub fn new(graph: &Graph) -> Self {
-        let followers = followers(graph);
-        let mut leaders = vec![0; followers.len()];
-        followers.iter().flatten().for_each(|&job| leaders[job] += 1);
+        let mut followers = vec![Vec::new(); graph.jobs.len()];
+        let mut leaders = Vec::new();
+        for (job, own) in graph.leaders().iter().enumerate() {
+            own.iter().for_each(|&leader| followers[leader].push(job));
+            leaders.push(own.len());
+        }
         let ready = (0..leaders.len()).filter(|&job| leaders[job] == 0).collect();
         Self { followers, leaders, ready }
     }
@@ -41,31 +44,32 @@ impl Order {
     }
 }
 
-/// For each job, the later jobs that wait for it.
-fn followers(graph: &Graph) -> Vec<Vec<usize>> {
-    let mut followers = vec![Vec::new(); graph.jobs.len()];
-    let mut writers: HashMap<&Path, usize> = HashMap::new();
-    let mut readers: HashMap<&Path, Vec<usize>> = HashMap::new();
-    let mut barrier = None;
-    for (index, job) in graph.jobs.iter().enumerate() {
-        let mut leaders: Vec<usize> = barrier.into_iter().collect();
-        if job.barrier {
-            leaders.extend(barrier.unwrap_or(0)..index);
-            barrier = Some(index);
+impl Graph {
+    /// For each job, the earlier jobs that it waits for.
+    pub fn leaders(&self) -> Vec<Vec<usize>> {
+        let mut all = Vec::new();
+        let mut writers: HashMap<&Path, usize> = HashMap::new();
+        let mut readers: HashMap<&Path, Vec<usize>> = HashMap::new();
+        let mut barrier = None;
+        for (index, job) in self.jobs.iter().enumerate() {
+            let mut leaders: Vec<usize> = barrier.into_iter().collect();
+            if job.barrier {
+                leaders.extend(barrier.unwrap_or(0)..index);
+                barrier = Some(index);
+            }
+            for input in &job.inputs {
+                leaders.extend(writers.get(input.as_path()));
+                readers.entry(input).or_default().push(index);
+            }
+            for output in &job.outputs {
+                leaders.extend(writers.insert(output, index));
+                leaders.extend(readers.remove(output.as_path()).unwrap_or_default());
+            }
+            leaders.sort_unstable();
+            leaders.dedup();
+            leaders.retain(|&leader| leader != index);
+            all.push(leaders);
         }
-        for input in &job.inputs {
-            leaders.extend(writers.get(input.as_path()));
-            readers.entry(input).or_default().push(index);
-        }
-        for output in &job.outputs {
-            leaders.extend(writers.insert(output, index));
-            leaders.extend(readers.remove(output.as_path()).unwrap_or_default());
-        }
-        leaders.sort_unstable();
-        leaders.dedup();
-        for leader in leaders.into_iter().filter(|&leader| leader != index) {
-            followers[leader].push(index);
-        }
+        all
     }
-    followers
 }

@@ -69,7 +69,7 @@ impl<'a> Translator<'a> {
             (compiler, words) = (first, rest);
         }
         let (flags, toolkit) = without_own_flags(words);
-        match Dialect::of(compiler.as_ref()) {
+        match warpcc_driver::dialect_of(compiler.as_ref()) {
             Some(Dialect::Nvcc) => self.of_nvcc(entry, compiler, &flags, toolkit),
             Some(Dialect::Clang) => self.of_clang(entry, compiler, flags, toolkit),
             None if is_like_gcc(compiler) => {
@@ -171,7 +171,7 @@ impl<'a> Translator<'a> {
     }
 
     fn cuda_flags(&self, toolkit: &Toolkit) -> Result<Vec<String>> {
-        let stand_ins = toolkit.clang_stand_in_headers(self.environment)?;
+        let stand_ins = warpcc_driver::toolkit::stand_ins::folder(toolkit, self.environment)?;
         let mut flags = vec![
             if self.host_side { "--cuda-host-only" } else { "--cuda-device-only" }.to_owned(),
             format!("--cuda-path={}", text(&toolkit.clang_root(self.environment)?)?),

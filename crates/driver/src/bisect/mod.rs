@@ -6,30 +6,23 @@ mod search;
 pub(crate) mod witness;
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::PathBuf;
+use warpcc_plan::Machine;
 
 use report::Evidence;
 use rounds::Rounds;
 use search::Set;
-pub use witness::Pair;
+use warpcc_base::{Environment, Error, Result, is_program};
+use warpcc_plan::Assembler;
+use warpcc_plan::request::PtxasChoice;
+use warpcc_toolkit::Version;
 
-use crate::assembler::Assembler;
-use crate::controls::PtxasChoice;
-use crate::environment::is_program;
 use crate::session::Session;
-use crate::toolkit::Version;
-use crate::{Console, Environment, Error, Result, engine_settings};
+use crate::{Console, engine_settings};
 
-pub struct Bisection {
-    /// Each a path or a release.
-    pub good: OsString,
-    pub bad: OsString,
-    /// Each a shell command.
-    pub build: OsString,
-    pub test: OsString,
-    pub folder: PathBuf,
-}
+pub use rounds::Bisection;
+pub use witness::Pair;
 
 pub struct Verdict {
     /// Each group fails only when all of its members have the bad ptxas.
@@ -46,10 +39,9 @@ pub struct Culprit {
 
 impl Bisection {
     pub fn run(&self, environment: &Environment, console: &dyn Console) -> Result<Verdict> {
-        let engine = warpcc_jobs::Engine::new(engine_settings(environment)?);
-        let mut session = Session { environment, console, engine };
-        let (good, good_name) = assembler(&self.good, &mut session)?;
-        let (bad, bad_name) = assembler(&self.bad, &mut session)?;
+        let session = Session::new(environment, console, engine_settings(environment)?);
+        let (good, good_name) = assembler(&self.good, &session)?;
+        let (bad, bad_name) = assembler(&self.bad, &session)?;
         drop(session);
 
         let mut rounds = Rounds::open(self, [good.clone(), bad], environment, console)?;
@@ -98,7 +90,7 @@ impl Bisection {
 }
 
 /// The choice as a rule would make it, and the assembler's full name.
-fn assembler(given: &OsStr, session: &mut Session) -> Result<(PtxasChoice, String)> {
+fn assembler(given: &OsStr, session: &Session) -> Result<(PtxasChoice, String)> {
     let is_release = given.to_str().and_then(Version::parse).is_some()
         && !session.environment.cwd.join(given).exists();
     let mut choice = if is_release {
@@ -106,7 +98,8 @@ fn assembler(given: &OsStr, session: &mut Session) -> Result<(PtxasChoice, Strin
     } else {
         PtxasChoice::Path(given.into())
     };
-    let program = choice.program(session)?;
+    let program =
+        choice.program(session.environment, |release| session.ptxas_of_release(release))?;
     if !is_program(&program) {
         return Err(Error::new(format!("there is no ptxas at {}", program.display()))
             .hint("give a path, or a release such as 12.2"));

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use warpcc_base::words::file_name;
+use warpcc_base::{Error, Result};
 use warpcc_fatbin::Cubin;
+use warpcc_plan::request::PtxasChoice;
 
 use super::witness::{CUBIN, PTX, Pair, Witness};
-use crate::controls::PtxasChoice;
-use crate::words::file_name;
-use crate::{Error, Result};
 
 /// A JSON string is a TOML string too.
 fn quoted(text: &str) -> String {

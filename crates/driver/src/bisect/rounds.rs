@@ -1,18 +1,30 @@
 //! One round of a bisection: build with some pairs on the bad ptxas, then test.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use serde::{Deserialize, Serialize};
+use warpcc_base::words::fingerprint;
+use warpcc_base::{Environment, Error, Result};
+use warpcc_plan::request::PtxasChoice;
 
+use super::report;
 use super::search::Set;
 use super::witness::{self, Pair, Witness};
-use super::{Bisection, report};
-use crate::controls::PtxasChoice;
-use crate::words::fingerprint;
-use crate::{Console, Environment, Error, Result};
+use crate::Console;
+
+pub struct Bisection {
+    /// Each a path or a release.
+    pub good: OsString,
+    pub bad: OsString,
+    /// Each a shell command.
+    pub build: OsString,
+    pub test: OsString,
+    pub folder: PathBuf,
+}
 
 /// How often the test is run where a wrong answer would mislead the whole search.
 const CAREFUL_RUNS: usize = 3;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::Result;
+use warpcc_base::Result;
 
 pub type Set = BTreeSet<usize>;
 

@@ -6,10 +6,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-
-use crate::plan::{Delivery, Plan, Role, Step};
-use crate::words::fingerprint;
-use crate::{Environment, Error, Result};
+use warpcc_base::words::fingerprint;
+use warpcc_base::{Environment, Error, Result};
+use warpcc_plan::model::{Delivery, Kind, Plan, Step};
 
 pub const VARIABLE: &str = "WARPCC_BISECT";
 const RULES: &str = "rules.toml";
@@ -75,19 +74,17 @@ impl Witness {
 
     /// Records a staged plan's ptxas runs, and has it deliver the files that are wanted.
     pub fn watch(&self, plan: &mut Plan, environment: &Environment) -> Result<()> {
-        for step in plan.steps.iter().filter(|step| step.role == Role::Assemble) {
-            let files = step.job.inputs.first().zip(step.job.outputs.first());
+        for step in plan.steps.iter().filter(|step| step.kind == Kind::Assemble) {
+            let files = step.inputs().next().zip(step.output());
             let Some((source, (ptx, cubin))) = step.source.as_ref().zip(files) else { continue };
             let source = environment.cwd.join(source);
-            let pair = Pair {
-                source: source.canonicalize().unwrap_or(source),
-                arch: step.job.variant.clone(),
-            };
+            let pair =
+                Pair { source: source.canonicalize().unwrap_or(source), arch: step.variant() };
             let folder = self.capture(&pair);
             if folder.is_dir() {
                 plan.deliveries.extend([(ptx, PTX), (cubin, CUBIN)].map(|(artifact, name)| {
                     Delivery {
-                        artifact: artifact.clone(),
+                        artifact: artifact.into(),
                         destination: folder.join(name),
                         kept: true,
                     }
@@ -111,10 +108,10 @@ impl Witness {
 }
 
 fn command(step: &Step, ptx: &Path, cubin: &Path) -> Vec<String> {
-    let program = step.as_command().map(|tool| tool.program.display().to_string());
-    let args = step.args().iter().map(|arg| match arg {
-        _ if ptx.ends_with(arg) => PTX.to_owned(),
-        _ if cubin.ends_with(arg) => CUBIN.to_owned(),
+    let program = step.tool_path().map(|tool| tool.display().to_string());
+    let args = step.words().into_iter().map(|arg| match &arg {
+        _ if ptx.ends_with(&arg) => PTX.to_owned(),
+        _ if cubin.ends_with(&arg) => CUBIN.to_owned(),
         _ => arg.to_string_lossy().into_owned(),
     });
     program.into_iter().chain(args).collect()

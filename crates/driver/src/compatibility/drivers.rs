@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, PtxVersion, Release};
-
-use crate::toolkit::Version;
-use crate::{Error, Result};
+use warpcc_toolkit::Version;
 
 struct Branch {
     release: Release,

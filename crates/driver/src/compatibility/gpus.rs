@@ -1,8 +1,7 @@
 //! The names that people know GPUs by.
 
+use warpcc_base::{Error, Result};
 use warpcc_fatbin::Arch;
-
-use crate::{Error, Result};
 
 pub struct Generation {
     pub arch: Arch,

@@ -1,0 +1,12 @@
+//! How a compile ends.
+
+use warpcc_jobs::Command;
+use warpcc_jobs::follow::Launch;
+
+pub enum Ending {
+    Status(i32),
+    /// The process becomes this command.
+    Exec(Command),
+    /// The same, with none of its own surroundings.
+    Restart(Launch),
+}

@@ -1,0 +1,98 @@
+//! From steps to actions, which know nothing of CUDA: only what to run, what it reads and writes,
+//! and how far it can be cached.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use warpcc_base::words::Word;
+
+use warpcc_base::words::file_name;
+use warpcc_jobs::{Action, Builtin, Command, Graph, Job, WORK, is_work};
+
+use crate::model::{Arg, Kind, Meaning, Piece, Plan, Program, Step, Syntax};
+
+pub fn lower(plan: &Plan) -> Graph {
+    Graph { jobs: plan.steps.iter().map(action).collect() }
+}
+
+fn action(step: &Step) -> Job {
+    // With -g, a cubin records the names of its input and output.
+    let in_work_folder = step.kind == Kind::Assemble
+        && step.has(Meaning::Debug)
+        && !step.args.iter().any(may_name_users_file);
+    let mut args = step.words();
+    for arg in args.iter_mut().filter(|arg| in_work_folder && is_work(arg)) {
+        *arg = file_name(Path::new(arg)).to_owned();
+    }
+    let program = match &step.program {
+        Program::Builtin(builtin) => {
+            Action::Builtin(Builtin { name: builtin.name, args, run: builtin.run })
+        }
+        Program::Tool(program) => Action::Command(Command {
+            program: program.clone(),
+            args,
+            env: step.env.clone(),
+            cwd: in_work_folder.then(|| WORK.into()),
+            stdin: step.stdin.clone(),
+            response_file: step.syntax.response_file(),
+        }),
+    };
+    let is_builtin = step.tool_path().is_none();
+    // The others find the user's files by themselves, and are watched.
+    let declares_all = is_builtin || matches!(step.kind, Kind::Assemble | Kind::Bundle);
+    let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
+    let outputs = step.outputs().filter(|file| step.kind != Kind::Unknown || is_work(file));
+    let is_source =
+        |file: &&Path| !is_builtin && is_work(file) && has_ending(file, &["c", "cpp", "gpu"]);
+    // cicc's stub names itself, and a second spelling would be a second file in the line table.
+    let is_traced_stub = |file: &&Path| {
+        (step.kind, step.syntax) == (Kind::HostCompile, Syntax::Gnu)
+            && has_lines
+            && is_work(file)
+            && has_ending(file, &["c"])
+    };
+    Job {
+        subject: step.subject(),
+        variant: step.variant(),
+        inputs: once_each(step.inputs().filter(|file| declares_all || is_work(file))),
+        scrubbed: once_each(outputs.clone().filter(is_source)),
+        outputs: once_each(outputs),
+        unscrubbed: once_each(step.inputs().filter(is_traced_stub)),
+        records_times: step.kind == Kind::Assemble && has_lines,
+        is_read_often: step.is_read_often,
+        barrier: step.in_order,
+        placement: step.placement,
+        renamed: step.renamed.clone(),
+        located: match step.syntax {
+            _ if is_builtin => false,
+            Syntax::Gnu | Syntax::ClangPass => step.effects.records_folder,
+            Syntax::Ptxas => has_lines && !in_work_folder,
+            _ => !matches!(step.kind, Kind::Bundle | Kind::Package),
+        },
+        weight: step.weight,
+        ..Job::new(&step.name, program, step.caching)
+    }
+}
+
+fn may_name_users_file(arg: &Arg) -> bool {
+    let looks_like_one = |word: OsString| {
+        word.has("/")
+            || Path::new(&word).extension().is_some()
+            || word.has("optf")
+            || word.has("options-file")
+    };
+    match arg.value.as_slice() {
+        [Piece::Input(file) | Piece::Output(file)] => {
+            !is_work(file) || !(arg.is_apart || arg.flag.is_empty())
+        }
+        _ => arg.words().any(looks_like_one),
+    }
+}
+
+fn has_ending(file: &Path, endings: &[&str]) -> bool {
+    file.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
+}
+
+fn once_each<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
+    let mut seen = std::collections::HashSet::new();
+    files.filter(|file| seen.insert(file.as_os_str())).map(PathBuf::from).collect()
+}

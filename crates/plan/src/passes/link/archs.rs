@@ -1,0 +1,107 @@
+//! Which archs a device link is for, and whether every module has code for them.
+
+use std::collections::BTreeSet;
+
+use warpcc_base::{Error, Result};
+use warpcc_fatbin::{Arch, Kind as ImageKind, Suffix};
+
+use super::survey::{Image, Module, Survey};
+use crate::request::Request;
+
+/// Tegra GPUs, which share no machine code with others of their generation.
+const STAND_ALONE: [u32; 6] = [53, 62, 72, 87, 88, 101];
+
+impl Image {
+    /// Whether nvlink can make code for `arch` from it.
+    pub fn serves(&self, arch: Arch) -> bool {
+        let own = self.arch;
+        let same_family = own.major() == arch.major() && own.number < arch.number;
+        own.number == arch.number
+            || match (self.kind, own.suffix) {
+                (ImageKind::Cubin, Suffix::None) => {
+                    same_family
+                        && !STAND_ALONE.contains(&own.number)
+                        && !STAND_ALONE.contains(&arch.number)
+                }
+                (_, Suffix::None) => own.number < arch.number,
+                (_, Suffix::Family) => same_family,
+                _ => false,
+            }
+    }
+
+    fn name(&self) -> String {
+        match self.kind {
+            ImageKind::Ptx => format!("compute_{}", self.arch.id()),
+            ImageKind::Nvvm => format!("lto_{}", self.arch.id()),
+            _ => self.arch.to_string(),
+        }
+    }
+}
+
+impl Module {
+    pub fn has(&self, kind: ImageKind, arch: Arch) -> bool {
+        self.images.iter().any(|image| image.kind == kind && image.serves(arch))
+    }
+
+    pub fn serves(&self, arch: Arch) -> bool {
+        self.images.iter().any(|image| image.serves(arch))
+    }
+
+    /// As `nvcc -dlto` compiles it, for link-time optimization.
+    pub fn is_only_ir(&self, arch: Arch) -> bool {
+        self.has(ImageKind::Nvvm, arch) && !self.has(ImageKind::Cubin, arch)
+    }
+
+    /// `it holds sm_80, compute_80`
+    pub fn holdings(&self) -> String {
+        let names: Vec<String> = self.images.iter().map(Image::name).collect();
+        if names.is_empty() {
+            "it holds no image".into()
+        } else {
+            format!("it holds {}", names.join(", "))
+        }
+    }
+}
+
+/// The archs that clang's flags name outright.
+pub fn named(request: &Request) -> BTreeSet<Arch> {
+    let mut archs = BTreeSet::new();
+    for flag in &request.archs {
+        match Arch::parse(&flag.name) {
+            Some(arch) if flag.add => drop(archs.insert(arch)),
+            Some(arch) => drop(archs.remove(&arch)),
+            None if flag.add => return BTreeSet::new(),
+            None => archs.clear(),
+        }
+    }
+    archs
+}
+
+/// The archs that the modules were built for. A library may serve many more than the program's own
+/// objects, so the members that the program uses count only where there are none.
+pub fn of_modules(survey: &Survey) -> BTreeSet<Arch> {
+    let modules = survey.modules.iter().filter(|module| survey.takes(&module.name));
+    let has_objects = modules.clone().any(|module| !module.in_archive);
+    let built_for = |module: &Module| {
+        let has_cubin = module.images.iter().any(|image| image.kind == ImageKind::Cubin);
+        let images =
+            module.images.iter().filter(|image| image.kind == ImageKind::Cubin || !has_cubin);
+        images.map(|image| image.arch).collect::<Vec<_>>()
+    };
+    modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for).collect()
+}
+
+/// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.
+pub fn check(survey: &Survey, arch: Arch) -> Result<()> {
+    let lacks = |module: &&Module| !module.serves(arch);
+    match survey.modules.iter().filter(lacks).find(|it| survey.requires(&it.name, it.in_archive)) {
+        Some(module) => Err(lacking(&module.name, &module.holdings(), arch)),
+        None => Ok(()),
+    }
+}
+
+pub fn lacking(name: &str, holdings: &str, arch: Arch) -> Error {
+    Error::new(format!("{name} has no device code for {arch}: {holdings}")).hint(format!(
+        "compile it for {arch} too, or name on the link line only the archs that every input has"
+    ))
+}

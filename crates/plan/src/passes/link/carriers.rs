@@ -1,0 +1,43 @@
+//! Makes nvlink see every module.
+//!
+//! It passes over bitcode without a word, and reads only the first fatbin of an object that
+//! `ld -r` has joined. It gets each such module in a small object of its own instead.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use warpcc_base::words::file_name;
+
+use super::carrier_object;
+use super::survey::{Module, Survey};
+use crate::model::{Meaning, Names, Plan, Step};
+
+/// A file, the step that takes it apart, and what nvlink reads in its place.
+pub struct Replacement {
+    pub file: PathBuf,
+    pub step: Step,
+}
+
+pub fn plan(survey: &Survey, plan: &Plan, names: &mut Names) -> Vec<Replacement> {
+    let writes_bitcode = |source: &Option<PathBuf>| {
+        let mut steps = plan.steps.iter().filter(|step| source.is_some() && step.source == *source);
+        steps.any(|step| step.is_clang_pass() && step.has(Meaning::Lto))
+    };
+    let inputs = survey.files.iter().filter(|input| input.hidden_from_nvlink);
+    let hidden: HashSet<&PathBuf> = inputs.map(|input| &input.path).collect();
+    let files = survey.modules.chunk_by(|one, next| one.file == next.file);
+    files
+        .filter(|modules| hidden.contains(&modules[0].file) || writes_bitcode(&modules[0].source))
+        .map(|modules| {
+            let output = |module: &Module| {
+                (
+                    module.index,
+                    names.fresh(file_name(Path::new(&module.name)).as_ref(), ".device.o"),
+                )
+            };
+            let file = modules[0].file.clone();
+            let step = carrier_object::step(&file, modules.iter().map(output).collect());
+            Replacement { file, step }
+        })
+        .collect()
+}

@@ -1,0 +1,6 @@
+//! From the compiler's plan to warpcc's.
+
+pub mod controls;
+pub mod failures;
+pub mod link;
+pub mod staging;
