@@ -101,7 +101,7 @@ impl Project {
             templates,
             random,
         };
-        (0..4 + project.random.below(12)).for_each(|_| project.add_piece(false));
+        (0..4 + project.random.below(24)).for_each(|_| project.add_piece(false));
         project
     }
 
