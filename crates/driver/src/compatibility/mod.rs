@@ -1,4 +1,4 @@
-//! What a driver does with a module on a GPU. docs/inspecting.md gives the source of each rule.
+//! What a driver does with a module on a GPU. docs/reference/inspecting.md gives each rule's source.
 
 mod drivers;
 mod gpus;

@@ -1,5 +1,5 @@
 //! Precompiles the CUDA prelude and the fixed headers that a source begins with, once for all clang
-//! passes that have the same flags. docs/precompiled-headers.md says why that is invisible.
+//! passes that have the same flags. docs/internals/precompiled-headers.md says why that is safe.
 
 mod candidate;
 mod choice;
