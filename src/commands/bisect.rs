@@ -36,10 +36,10 @@ pub struct Bisect {
 impl Bisect {
     pub fn run(self, environment: &Environment) -> Result<ExitCode> {
         let Self { good, bad, build, test, out: folder } = self;
-        let verdict = Bisection { good, bad, build, test, folder }
+        let diagnosis = Bisection { good, bad, build, test, folder }
             .run(environment, &Terminal::new(environment))?;
         let mut out = Report::new();
-        for group in &verdict.groups {
+        for group in &diagnosis.groups {
             let heading = if group.len() == 1 {
                 "The bad ptxas breaks:"
             } else {
@@ -51,9 +51,9 @@ impl Bisect {
         writeln!(
             out,
             "To fix the build, set WARPCC_RULES={}",
-            environment.cwd.join(verdict.rules_file).display()
+            environment.cwd.join(diagnosis.rules_file).display()
         );
-        writeln!(out, "To report the fault to NVIDIA, send {}", verdict.report_folder.display());
+        writeln!(out, "To report the fault to NVIDIA, send {}", diagnosis.report_folder.display());
         out.finish().map(|()| ExitCode::SUCCESS)
     }
 }

@@ -1,7 +1,7 @@
 //! `warpcc check`: will it run on that GPU, under that driver?
 
 mod matrix;
-mod survey;
+mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use serde_json::json;
 use warpcc_driver::compatibility::{Driver, GENERATIONS, Machine, Outcome, Verdict, parse_gpu};
 use warpcc_driver::{Environment, Error, Result};
 
-use self::survey::{Finding, Survey};
+use self::objects::{Finding, Objects};
 use crate::console;
 use crate::output::{Report, counted, table};
 
@@ -58,7 +58,7 @@ impl Check {
         if is_overview {
             gpus.extend(GENERATIONS.iter().map(|generation| generation.arch));
         }
-        let survey = Survey::of(&self.files, &gpus)?;
+        let objects = Objects::of(&self.files, &gpus)?;
         let is_grid = drivers.len() > 1 || self.matrix.is_some();
         let mut columns: Vec<_> = drivers.iter().copied().map(Some).collect();
         columns.extend(drivers.is_empty().then_some(None));
@@ -68,7 +68,7 @@ impl Check {
             // No user has a driver that predates their GPU, but some driver must know it.
             let is_supported = machines.clone().any(|machine| machine.exists());
             let machines = machines.filter(|machine| machine.exists() || !is_supported);
-            answers.extend(machines.map(|machine| Answer::new(&survey, machine)));
+            answers.extend(machines.map(|machine| Answer::new(&objects, machine)));
         }
         let mut out = Report::new();
         if self.json {
@@ -98,12 +98,12 @@ impl Check {
 }
 
 impl<'s> Answer<'s> {
-    fn new(survey: &'s Survey, machine: Machine) -> Self {
+    fn new(objects: &'s Objects, machine: Machine) -> Self {
         let passes =
-            |machine| survey.judge(machine).iter().all(|it| it.verdict.outcome != Outcome::Fails);
+            |machine| objects.judge(machine).iter().all(|it| it.verdict.outcome != Outcome::Fails);
         Self {
             machine,
-            findings: survey.judge(machine),
+            findings: objects.judge(machine),
             oldest_driver: Machine::oldest_driver(machine.gpu, passes),
         }
     }

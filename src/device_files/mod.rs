@@ -1,56 +1,20 @@
 //! Opens the files that `inspect` and `check` are given, down to each member's device code.
 
+mod limit;
+mod location;
+mod mapping;
 mod wheel;
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
-use std::fmt;
-use std::fs::File;
+use std::cell::RefCell;
 use std::path::Path;
 
-use memmap2::Mmap;
 use warpcc_driver::{Error, Result};
 use warpcc_fatbin::{Archive, Compression, DeviceCode, DeviceImage, Format};
 
-use crate::output::printable;
-
-/// What one input may expand to in all: this much, and `EXPANSION_RATIO` times its own size.
-const EXPANSION_ALLOWANCE: u64 = 2 << 30;
-const EXPANSION_RATIO: u64 = 250;
-
-/// A file, and the members on the way to some code inside it.
-#[derive(Clone, Debug)]
-pub struct Location<'a> {
-    pub file: &'a Path,
-    pub members: Vec<String>,
-}
-
-impl<'a> Location<'a> {
-    pub fn of(file: &'a Path) -> Self {
-        Self { file, members: Vec::new() }
-    }
-
-    fn enter(&self, member: &[u8]) -> Self {
-        let mut inner = self.clone();
-        inner.members.push(String::from_utf8_lossy(member).into_owned());
-        inner
-    }
-
-    pub fn error(&self, cause: impl fmt::Display) -> Error {
-        Error::new(format!("{self}: {}", printable(&cause.to_string())))
-    }
-
-    pub fn damaged(&self, cause: impl fmt::Display) -> Error {
-        self.error(cause).hint("if the file was cut short or altered, build or copy it again")
-    }
-}
-
-impl fmt::Display for Location<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", printable(&self.file.to_string_lossy()))?;
-        self.members.iter().try_for_each(|member| write!(f, "({})", printable(member)))
-    }
-}
+use self::limit::Budget;
+pub use self::location::Location;
+pub use self::mapping::map;
 
 /// One object, library or bare image.
 pub struct Unit<'u, 'p> {
@@ -94,28 +58,10 @@ impl Unit<'_, '_> {
     }
 }
 
-/// Bounds the work that a small, highly compressed input can cause.
-struct Budget(Cell<u64>);
-
-impl Budget {
-    fn spend(&self, size: u64, location: &Location<'_>, offset: u64) -> Result<()> {
-        let left = self.0.get().checked_sub(size).ok_or_else(|| {
-            location.error(format!(
-                "the file expands past the limit of 2 GiB plus {EXPANSION_RATIO} times its size \
-                 (at offset {offset:#x})"
-            ))
-        })?;
-        self.0.set(left);
-        Ok(())
-    }
-}
-
 /// Calls `visit` on the file at `path`, or on each of its members.
 pub fn walk<'p>(path: &'p Path, visit: &mut dyn FnMut(Unit<'_, 'p>) -> Result<()>) -> Result<()> {
     let (bytes, location) = (map(path)?, Location::of(path));
-    let allowed =
-        (bytes.len() as u64).saturating_mul(EXPANSION_RATIO).saturating_add(EXPANSION_ALLOWANCE);
-    let mut walker = Walker { budget: &Budget(Cell::new(allowed)), visit };
+    let mut walker = Walker { budget: &Budget::for_size(bytes.len()), visit };
     if wheel::has_magic(&bytes) {
         let budget = walker.budget;
         return wheel::walk(&bytes, &location, budget, |inner, bytes| walker.file(inner, bytes));
@@ -126,21 +72,6 @@ pub fn walk<'p>(path: &'p Path, visit: &mut dyn FnMut(Unit<'_, 'p>) -> Result<()
         ));
     }
     walker.file(&location, &bytes)
-}
-
-/// Maps a file, so that only the pages which are read cost anything.
-pub fn map(path: &Path) -> Result<Mmap> {
-    let unreadable = |error| Error::io("read", path, error);
-    // Opening a FIFO would wait for a writer.
-    if !path.metadata().map_err(unreadable)?.is_file() {
-        return Err(Error::io("read", path, "it is not a regular file"));
-    }
-    File::open(path).and_then(|file| map_file(&file)).map_err(unreadable)
-}
-
-fn map_file(file: &File) -> std::io::Result<Mmap> {
-    // SAFETY: the mapping is only read. As with a linker, the file must not change meanwhile.
-    unsafe { Mmap::map(file) }
 }
 
 struct Walker<'w, 'p> {

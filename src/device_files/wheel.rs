@@ -7,7 +7,9 @@ use warpcc_driver::Result;
 use warpcc_fatbin::Format;
 use zip::ZipArchive;
 
-use super::{Budget, Location, map_file};
+use super::limit::Budget;
+use super::location::Location;
+use super::mapping::map_file;
 
 /// Enough to tell any format, even PTX behind a long opening comment.
 const HEAD_SIZE: u64 = 4096;

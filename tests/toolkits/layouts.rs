@@ -180,7 +180,7 @@ fn bare_clang_builds_with_what_each_real_layout_is_given() {
     ] {
         let found = at(&sandbox, &root);
         assert_eq!(found.layout, layout);
-        let stand_ins = found.clang_stand_in_headers(&environment).unwrap();
+        let stand_ins = warpcc_driver::toolkit::stand_ins::folder(&found, &environment).unwrap();
         assert_eq!(stand_ins.is_none(), layout == Layout::Conda);
         sandbox
             .cmd(&format!("{clang} --offload-arch=sm_80 --cuda-device-only -c k.cu"))

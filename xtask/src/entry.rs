@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::Result;
+use crate::project::Result;
 
 const MAX_RESPONSE_DEPTH: usize = 16;
 

@@ -7,7 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use warpcc_testkit::generator::{Dialect, check};
 
-use crate::{Result, build_warpcc, run, workspace};
+use crate::project::{Result, build_warpcc, run, workspace};
 
 #[derive(clap::Args)]
 pub struct Options {

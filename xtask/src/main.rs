@@ -4,18 +4,18 @@ mod bench;
 mod entry;
 mod generate;
 mod measure;
+mod project;
 mod pytorch;
 mod replay;
 mod setup;
 mod shipping;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+use crate::project::{cargo, run};
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -62,28 +62,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
-}
-
-fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace());
-    cargo
-}
-
-fn build_warpcc() -> Result<PathBuf> {
-    run(cargo().args(["build", "--release", "--quiet", "--package", "warpcc"]))?;
-    Ok(target_dir().join("release/warpcc"))
-}
-
-fn target_dir() -> PathBuf {
-    workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
-
-fn run(command: &mut Command) -> Result {
-    let status = command.status().map_err(|error| format!("cannot run {command:?}: {error}"))?;
-    if status.success() { Ok(()) } else { Err(format!("{command:?} failed: {status}").into()) }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use warpcc_testkit::Sandbox;
 
-use crate::{Result, cargo, setup, workspace};
+use crate::project::{self, Result, cargo, workspace};
+use crate::setup;
 
 const BUILD: &str = "python setup.py build_ext --inplace --build-temp objects";
 const LOAD: &str = "import glob, torch; torch.ops.load_library(glob.glob('scale*.so')[0]); \
@@ -12,7 +13,7 @@ const LOAD: &str = "import glob, torch; torch.ops.load_library(glob.glob('scale*
 
 pub fn run() -> Result {
     let python = setup::pytorch()?;
-    crate::run(cargo().args(["build", "--quiet", "--package", "warpcc"]))?;
+    project::run(cargo().args(["build", "--quiet", "--package", "warpcc"]))?;
     let warpcc = std::env::current_exe()?.with_file_name("warpcc");
 
     let mut shimmed = project(&python, &warpcc);

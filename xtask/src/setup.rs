@@ -6,7 +6,7 @@ use std::process::Command;
 
 use warpcc_testkit::tools;
 
-use crate::Result;
+use crate::project::{self, Result};
 
 const DEBIAN: &[&str] = &[
     "chromium",
@@ -122,7 +122,7 @@ fn install(debian: &[&str], parts: &[Part]) -> Result {
         if dir.exists() {
             fs::remove_dir_all(&dir)?;
         }
-        crate::run(installer(source, &dir)?.args(packages))?;
+        project::run(installer(source, &dir)?.args(packages))?;
         fs::write(receipt, wanted)?;
     }
     Ok(())
@@ -135,7 +135,7 @@ fn installer(source: Source, dir: &Path) -> Result<Command> {
         Source::Wheels => pip.args(["install", "--quiet", "--no-compile", "--target"]).arg(dir),
         Source::PythonTools => {
             // Debian's Python cannot put pip into an environment without a further package.
-            crate::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(dir))?;
+            project::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(dir))?;
             pip.arg("--python").arg(dir.join("bin/python")).args(["install", "--quiet"])
         }
         Source::CondaForge => return conda(dir),
@@ -174,6 +174,6 @@ fn install_debian_packages(packages: &[&str]) -> Result {
         apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "--yes"]);
         apt
     };
-    crate::run(apt().arg("update"))?;
-    crate::run(apt().args(["install", "--no-install-recommends"]).args(missing))
+    project::run(apt().arg("update"))?;
+    project::run(apt().args(["install", "--no-install-recommends"]).args(missing))
 }

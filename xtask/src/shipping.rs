@@ -4,7 +4,8 @@ use std::process::Command;
 
 use warpcc_testkit::Sandbox;
 
-use crate::{Result, build_warpcc, run, setup, target_dir, workspace};
+use crate::project::{Result, build_warpcc, run, target_dir, workspace};
+use crate::setup;
 
 /// That of RHEL 8 and manylinux_2_28, the oldest systems that CUDA 12 and 13 support.
 const OLDEST_GLIBC: [u32; 2] = [2, 28];

@@ -10,7 +10,7 @@ use warpcc_plan::print::{self, Printer};
 use warpcc_plan::request::{Mark, Show};
 use warpcc_plan::{Context, Decision, Folder, flags, nvcc_command};
 
-use crate::bisect::witness::Witness;
+use crate::bisect::exchange::Exchange;
 use crate::session::Session;
 use crate::{Console, Ending, Invocation, failure, other_caches, rounds, script, tools};
 
@@ -32,7 +32,8 @@ pub fn compile(
         let help = session.ask(nvcc_command(&tools.compiler, &["--help".into()]))?.printed.stdout;
         request = flags::parse_with_help(&invocation.args, &help, environment)?;
     }
-    request.controls.bisection_rules = Witness::of(environment).map(|witness| witness.rules_file());
+    request.controls.bisection_rules =
+        Exchange::of(environment).map(|exchange| exchange.rules_file());
     request.controls.load_rules(environment)?;
     other_caches::adapt(&mut request, environment)?;
     if is_script(&tools.compiler)

@@ -10,7 +10,7 @@ use warpcc_plan::model::{Kind, Meaning, Plan, Round, Step};
 use warpcc_plan::print::Printer;
 use warpcc_plan::{Context, lower};
 
-use crate::bisect::witness::Witness;
+use crate::bisect::exchange::Exchange;
 use crate::failure;
 use crate::session::Session;
 
@@ -18,8 +18,8 @@ use crate::session::Session;
 pub fn run(first: Plan, context: &Context, session: &Session) -> Result<i32> {
     let (mut next, mut status) = (Some(first), 0);
     while let Some(mut plan) = next {
-        if let Some(witness) = Witness::of(context.environment) {
-            witness.watch(&mut plan, context.environment)?;
+        if let Some(exchange) = Exchange::of(context.environment) {
+            exchange.record(&mut plan, context.environment)?;
         }
         let round;
         (round, next) = run_once(plan, context, session)?;

@@ -56,6 +56,24 @@ impl Arch {
     pub fn minor(self) -> u32 {
         self.number % 10
     }
+
+    /// NVIDIA promises no binary compatibility for these.
+    pub fn is_tegra(self) -> bool {
+        [32, 53, 62, 72, 87, 88, 101].contains(&self.number)
+    }
+
+    /// Whether code for this arch can become, or as machine code already is, code for `gpu`.
+    pub fn runs_on(self, gpu: Self, is_machine_code: bool) -> bool {
+        let is_older = self.number < gpu.number;
+        let is_same_family = is_older && self.major() == gpu.major() && !self.is_tegra();
+        self.number == gpu.number
+            || match self.suffix {
+                Suffix::Specific => false,
+                Suffix::Family => is_same_family && !gpu.is_tegra(),
+                Suffix::None if is_machine_code => is_same_family,
+                Suffix::None => is_older,
+            }
+    }
 }
 
 impl fmt::Display for Arch {

@@ -19,6 +19,7 @@ mod container;
 mod cubin;
 mod error;
 mod host;
+mod image;
 mod module;
 mod offload;
 mod prune;
@@ -34,7 +35,8 @@ pub use container::{
 pub use cubin::{Cubin, Kernel, Release};
 pub use error::{Error, Result};
 pub use host::{Archive, DeviceCode, Format, Member, replace_fatbin};
-pub use module::{Container, DeviceImage, Form, Module};
+pub use image::{DeviceImage, Form};
+pub use module::{Container, Module};
 pub use offload::{OffloadImage, OffloadImageKind, OffloadKind};
 pub use prune::{Emptied, ImageName, Pruned, prune};
 pub use ptx_version::PtxVersion;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, PtxVersion};
 use warpcc_jobs::Command;
+use warpcc_toolkit::Version;
 
 use crate::context::Machine;
 
@@ -40,8 +41,7 @@ impl Assembler {
     /// `ptxas 12.2.140 (PATH)`
     pub fn name(&self, machine: &dyn Machine) -> Result<String> {
         let banner = ask(&self.path, &["--version"], machine)?;
-        let version =
-            banner.rsplit_once(", V").and_then(|(_, rest)| rest.split_whitespace().next());
+        let version = Version::of_banner(banner.as_bytes());
         let version = version.map(|version| format!("{version} ")).unwrap_or_default();
         Ok(format!("ptxas {version}({})", self.path.display()))
     }

@@ -5,7 +5,7 @@ use warpcc_base::Result;
 use crate::context::Context;
 use crate::lift::{Planned, clang, nvcc};
 use crate::model::Plan;
-use crate::passes::link::{Linking, losses};
+use crate::passes::link::{Linking, nvlink_warnings};
 use crate::passes::{controls, failures, staging};
 use crate::request::{Dialect, Show};
 use crate::shortcuts;
@@ -32,7 +32,7 @@ pub fn build(linking: &Linking, context: &Context) -> Result<Planned> {
 pub fn finish(mut plan: Plan, context: &Context) -> Result<Plan> {
     let own = std::mem::take(&mut plan.sequels);
     plan.then(failures::go_on_after_failure);
-    plan.then(losses::refuse);
+    plan.then(nvlink_warnings::refuse);
     plan.sequels.extend(own);
     plan.then(failures::order_shared_files);
     if context.request.show != Some(Show::Commands) {

@@ -123,7 +123,7 @@ impl Health {
 fn gcc_too_new(toolkit: &Toolkit, environment: &Environment) -> Option<Error> {
     toolkit.find_tool("nvcc").filter(|_| environment.var("NVCC_CCBIN").is_none())?;
     let config = fs::read(toolkit.include_dir.join("crt/host_config.h")).ok()?;
-    let newest = version_after(&config, "#if __GNUC__ > ")?;
+    let newest = Version::after(&config, "#if __GNUC__ > ")?;
     // nvcc looks in its own folder first, where Debian keeps a gcc that fits.
     let gcc = toolkit.find_tool("gcc").or_else(|| environment.programs("gcc").next())?;
     let version = host_program(gcc, environment).version?;
@@ -162,26 +162,18 @@ fn cuda_program(path: PathBuf, environment: &Environment) -> Program {
         "cicc" => fs::read(&path).unwrap_or_default(),
         _ => output(&path, &["--version"], environment),
     };
-    let version = memchr::memmem::find_iter(&banner, "release ")
-        .find_map(|at| version_after(&banner[at..banner.len().min(at + 40)], ", V"));
-    Program { path, version }
+    Program { path, version: Version::of_banner(&banner) }
 }
 
 fn host_program(path: PathBuf, environment: &Environment) -> Program {
     let version =
-        version_after(&output(&path, &["-dumpfullversion", "-dumpversion"], environment), "");
+        Version::after(&output(&path, &["-dumpfullversion", "-dumpversion"], environment), "");
     Program { path, version }
 }
 
 fn output(program: &Path, args: &[&str], environment: &Environment) -> Vec<u8> {
     let output = Command::new(program).args(args).env_clear().envs(&environment.vars).output();
     output.map(|output| [output.stdout, output.stderr].concat()).unwrap_or_default()
-}
-
-fn version_after(text: &[u8], marker: &str) -> Option<Version> {
-    let rest = &text[memchr::memmem::find(text, marker.as_bytes())? + marker.len()..];
-    let number = rest.split(|byte| !matches!(byte, b'0'..=b'9' | b'.')).next()?;
-    Version::parse(str::from_utf8(number).ok()?)
 }
 
 fn all_faults() -> Vec<PtxasFault> {

@@ -16,6 +16,19 @@ impl Version {
         text.split('.').map(number).collect::<Option<_>>().map(Self)
     }
 
+    /// The number that follows the first `marker`.
+    pub fn after(text: &[u8], marker: &str) -> Option<Self> {
+        let rest = &text[memchr::memmem::find(text, marker.as_bytes())? + marker.len()..];
+        let number = rest.split(|byte| !matches!(byte, b'0'..=b'9' | b'.')).next()?;
+        Self::parse(str::from_utf8(number).ok()?)
+    }
+
+    /// From the line that NVIDIA's tools print: `release 13.0, V13.0.88`.
+    pub fn of_banner(text: &[u8]) -> Option<Self> {
+        memchr::memmem::find_iter(text, "release ")
+            .find_map(|at| Self::after(&text[at..text.len().min(at + 40)], ", V"))
+    }
+
     pub fn major(&self) -> u32 {
         self.0[0]
     }

@@ -9,9 +9,9 @@ use tempfile::TempDir;
 use warpcc_testkit::tools;
 
 use super::workload::Compile;
-use crate::Result;
 use crate::entry::Dialect;
 use crate::measure::{cpu_so_far, timed, with_memory};
+use crate::project::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Contender {

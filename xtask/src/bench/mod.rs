@@ -16,7 +16,7 @@ use table::Row;
 use workload::{Compile, Kind, Scenario, Workload};
 
 use crate::entry::{self, Dialect};
-use crate::{Result, build_warpcc};
+use crate::project::{Result, build_warpcc};
 
 /// A hit takes milliseconds, so it is repeated.
 const HITS_PER_RUN: usize = 9;

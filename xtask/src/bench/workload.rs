@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use warpcc_testkit::tools;
 
-use crate::Result;
 use crate::entry::{Dialect, Entry};
+use crate::project::Result;
 
 const ARCHS: [u32; 4] = [80, 86, 89, 90];
 const TYPICAL: &str = include_str!("sources/typical.cu");

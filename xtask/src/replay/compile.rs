@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::entry::{Dialect, Entry};
 use crate::measure::{Seconds, Timed, timed};
+use crate::project::Result;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Compile {

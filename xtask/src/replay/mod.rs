@@ -13,7 +13,7 @@ use compile::Compile;
 
 use crate::entry::{self, Dialect, Entry};
 use crate::measure::Seconds;
-use crate::{Result, build_warpcc};
+use crate::project::{Result, build_warpcc};
 
 const SHOWN_DIFFERENCES: usize = 12;
 
@@ -45,14 +45,14 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Agreement {
     Same,
     SameWithPinnedId,
     BothFail,
     Different,
 }
 
-impl Verdict {
+impl Agreement {
     fn label(self) -> &'static str {
         match self {
             Self::Same => "same",
@@ -64,7 +64,7 @@ impl Verdict {
 }
 
 struct Outcome {
-    verdict: Verdict,
+    agreement: Agreement,
     bare: Seconds,
     ours: Seconds,
     notes: Vec<String>,
@@ -118,22 +118,22 @@ fn key(entry: &Entry) -> String {
 impl Replay<'_> {
     fn judge(&self, entry: &Entry) -> Result<Outcome> {
         let (bare, ours, mut notes) = self.compare(entry)?;
-        let verdict = if notes.is_empty() && bare.succeeded {
-            Verdict::Same
+        let agreement = if notes.is_empty() && bare.succeeded {
+            Agreement::Same
         } else if notes.is_empty() {
             notes.extend(bare.printed.lines().map(str::to_owned));
-            Verdict::BothFail
+            Agreement::BothFail
         } else if bare.succeeded
             && ours.succeeded
             && self.has_unstable_id(entry, &bare)?
             && self.agree_on(&entry.with_pinned_id())?
         {
             notes.clear();
-            Verdict::SameWithPinnedId
+            Agreement::SameWithPinnedId
         } else {
-            Verdict::Different
+            Agreement::Different
         };
-        Ok(Outcome { verdict, bare: bare.seconds, ours: ours.seconds, notes })
+        Ok(Outcome { agreement, bare: bare.seconds, ours: ours.seconds, notes })
     }
 
     /// Pinning the id changes the command, so it may excuse a difference only if the id can be its cause.
@@ -193,25 +193,25 @@ fn report(outcomes: mpsc::Receiver<(&Entry, Result<Outcome>)>) -> Result {
     let mut counts = BTreeMap::new();
     let mut totals = [Seconds::default(); 2];
     for (entry, outcome) in outcomes {
-        let Outcome { verdict, bare, ours, notes } = outcome?;
-        row(verdict.label(), bare, ours, &entry.file.to_string_lossy());
+        let Outcome { agreement, bare, ours, notes } = outcome?;
+        row(agreement.label(), bare, ours, &entry.file.to_string_lossy());
         notes.iter().take(SHOWN_DIFFERENCES).for_each(|note| println!("    {note}"));
         if notes.len() > SHOWN_DIFFERENCES {
             println!("    and {} more", notes.len() - SHOWN_DIFFERENCES);
         }
-        *counts.entry(verdict).or_insert(0) += 1;
+        *counts.entry(agreement).or_insert(0) += 1;
         for (total, seconds) in totals.iter_mut().zip([bare, ours]) {
             total.cpu += seconds.cpu;
             total.wall += seconds.wall;
         }
     }
     let tally: Vec<_> =
-        counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.label())).collect();
+        counts.iter().map(|(agreement, count)| format!("{count} {}", agreement.label())).collect();
     row("total", totals[0], totals[1], &tally.join(", "));
-    if counts.contains_key(&Verdict::Different) {
+    if counts.contains_key(&Agreement::Different) {
         return Err("warpcc's results differ from the bare compiler's".into());
     }
-    if counts.keys().all(|&verdict| verdict == Verdict::BothFail) {
+    if counts.keys().all(|&agreement| agreement == Agreement::BothFail) {
         return Err("no file compiled, so no code was compared".into());
     }
     Ok(())

@@ -1,9 +1,9 @@
 //! Finds the source files and archs that one ptxas breaks and another does not.
 
+pub(crate) mod exchange;
 mod report;
 mod rounds;
 mod search;
-pub(crate) mod witness;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -21,10 +21,10 @@ use warpcc_toolkit::Version;
 use crate::session::Session;
 use crate::{Console, engine_settings};
 
+pub use exchange::Pair;
 pub use rounds::Bisection;
-pub use witness::Pair;
 
-pub struct Verdict {
+pub struct Diagnosis {
     /// Each group fails only when all of its members have the bad ptxas.
     pub groups: Vec<Vec<Culprit>>,
     pub rules_file: PathBuf,
@@ -38,7 +38,7 @@ pub struct Culprit {
 }
 
 impl Bisection {
-    pub fn run(&self, environment: &Environment, console: &dyn Console) -> Result<Verdict> {
+    pub fn run(&self, environment: &Environment, console: &dyn Console) -> Result<Diagnosis> {
         let session = Session::new(environment, console, engine_settings(environment)?);
         let (good, good_name) = assembler(&self.good, &session)?;
         let (bad, bad_name) = assembler(&self.bad, &session)?;
@@ -60,8 +60,8 @@ impl Bisection {
         // The passing round comes last, so that the build is left in working order.
         let innocents: Set = (0..pairs.len()).filter(|index| !culprits.contains(index)).collect();
         for (side, bad) in [("bad", &culprits), ("good", &innocents)] {
-            let witness = rounds.confirm(bad, &wanted, side == "bad")?;
-            evidence.iter_mut().try_for_each(|evidence| evidence.take(side, &witness))?;
+            let exchange = rounds.confirm(bad, &wanted, side == "bad")?;
+            evidence.iter_mut().try_for_each(|evidence| evidence.take(side, &exchange))?;
         }
 
         let fix: BTreeSet<Pair> = finding.fix.iter().map(|&index| pairs[index].clone()).collect();
@@ -81,7 +81,7 @@ impl Bisection {
             Ok(Culprit { pair: pairs[index].clone(), kernels })
         };
         let groups = finding.groups.iter().map(|group| group.iter().map(culprit).collect());
-        Ok(Verdict {
+        Ok(Diagnosis {
             groups: groups.collect::<Result<_>>()?,
             rules_file: self.folder.join("rules.toml"),
             report_folder: self.folder.join("report"),

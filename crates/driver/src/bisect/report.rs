@@ -8,7 +8,7 @@ use warpcc_base::{Error, Result};
 use warpcc_fatbin::Cubin;
 use warpcc_plan::request::PtxasChoice;
 
-use super::witness::{CUBIN, PTX, Pair, Witness};
+use super::exchange::{CUBIN, Exchange, PTX, Pair};
 
 /// A JSON string is a TOML string too.
 fn quoted(text: &str) -> String {
@@ -51,9 +51,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// Takes the PTX, cubin and command of a round as those of the `good` or `bad` side.
-    pub fn take(&mut self, side: &str, witness: &Witness) -> Result<()> {
+    pub fn take(&mut self, side: &str, exchange: &Exchange) -> Result<()> {
         let renamed = [(PTX, format!("{side}.ptx")), (CUBIN, format!("{side}.cubin"))];
-        if let Some(record) = witness.records().into_iter().find(|record| record.pair == *self.pair)
+        if let Some(record) =
+            exchange.records().into_iter().find(|record| record.pair == *self.pair)
         {
             let words = record.command.iter().map(|word| {
                 renamed.iter().find(|(old, _)| old == word).map_or(word, |(_, new)| new)
@@ -63,7 +64,7 @@ impl<'a> Evidence<'a> {
         }
         for (old, new) in &renamed {
             // A ptxas that crashed left no cubin.
-            if let Ok(bytes) = std::fs::read(witness.capture(self.pair).join(old)) {
+            if let Ok(bytes) = std::fs::read(exchange.capture(self.pair).join(old)) {
                 write(&self.folder.join(new), &bytes)?;
             }
         }

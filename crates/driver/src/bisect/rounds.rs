@@ -11,9 +11,9 @@ use warpcc_base::words::fingerprint;
 use warpcc_base::{Environment, Error, Result};
 use warpcc_plan::request::PtxasChoice;
 
+use super::exchange::{self, Exchange, Pair};
 use super::report;
 use super::search::Set;
-use super::witness::{self, Pair, Witness};
 use crate::Console;
 
 pub struct Bisection {
@@ -113,9 +113,9 @@ impl<'a> Rounds<'a> {
     }
 
     /// Runs a round whose result the search has predicted, and keeps the files of `wanted`.
-    pub fn confirm(&mut self, bad: &Set, wanted: &[&Pair], should_fail: bool) -> Result<Witness> {
-        let (failed, witness) = self.run(bad, wanted, CAREFUL_RUNS)?;
-        if failed == should_fail { Ok(witness) } else { Err(self.flaky()) }
+    pub fn confirm(&mut self, bad: &Set, wanted: &[&Pair], should_fail: bool) -> Result<Exchange> {
+        let (failed, exchange) = self.run(bad, wanted, CAREFUL_RUNS)?;
+        if failed == should_fail { Ok(exchange) } else { Err(self.flaky()) }
     }
 
     /// Drops what was only there to resume from.
@@ -128,16 +128,16 @@ impl<'a> Rounds<'a> {
         self.progress.results.iter().find(|(set, _)| set == bad).map(|(_, failed)| *failed)
     }
 
-    fn run(&mut self, bad: &Set, wanted: &[&Pair], runs: usize) -> Result<(bool, Witness)> {
+    fn run(&mut self, bad: &Set, wanted: &[&Pair], runs: usize) -> Result<(bool, Exchange)> {
         let bad_pairs: BTreeSet<Pair> =
             bad.iter().map(|&index| self.pairs()[index].clone()).collect();
         let [good_ptxas, bad_ptxas] = &self.programs;
         let rules =
             report::rule("/**", None, good_ptxas) + &report::rules(&bad_pairs, None, bad_ptxas);
-        let witness = Witness::begin(&self.folder.join("round"), &rules, wanted)?;
+        let exchange = Exchange::begin(&self.folder.join("round"), &rules, wanted)?;
         let builds = self.shell("build")?.success();
         self.builds += 1;
-        let seen = witness.records().into_iter().map(|record| record.pair);
+        let seen = exchange.records().into_iter().map(|record| record.pair);
         if builds {
             self.built.extend(seen.map(|pair| (pair.clone(), bad_pairs.contains(&pair))));
             self.check_recompiled(&bad_pairs)?;
@@ -149,16 +149,16 @@ impl<'a> Rounds<'a> {
 
         // A ptxas that crashes is as broken as one that miscompiles.
         let failed = !builds || self.test_fails(runs)?;
-        let verdict = [["the build fails"; 2], ["the test passes", "the test fails"]]
+        let outcome = [["the build fails"; 2], ["the test passes", "the test fails"]]
             [usize::from(builds)][usize::from(failed)];
         let (number, count) = (self.builds, self.pairs().len());
         self.console.note(&format!(
-            "build {number}: bad ptxas for {} of {count} pairs: {verdict}",
+            "build {number}: bad ptxas for {} of {count} pairs: {outcome}",
             bad.len()
         ));
         self.progress.results.push((bad.clone(), failed));
         self.save()?;
-        Ok((failed, witness))
+        Ok((failed, exchange))
     }
 
     fn check_recompiled(&mut self, bad: &BTreeSet<Pair>) -> Result<()> {
@@ -198,7 +198,7 @@ impl<'a> Rounds<'a> {
             shell
                 .env_clear()
                 .envs(&self.environment.vars)
-                .env(witness::VARIABLE, self.folder.join("round"));
+                .env(exchange::VARIABLE, self.folder.join("round"));
             shell.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).status()
         };
         run().map_err(|error| {

@@ -1,11 +1,8 @@
 //! Chooses a module's image as the driver would, and says whether that image works.
 
-use warpcc_fatbin::{Arch, Compression, DeviceImage, Form, PtxVersion, Release, Suffix};
+use warpcc_fatbin::{Arch, Compression, DeviceImage, Form, PtxVersion, Release};
 
 use super::Driver;
-
-/// Tegra's archs, for which NVIDIA promises no binary compatibility.
-const TEGRA: [u32; 6] = [32, 53, 62, 72, 87, 101];
 
 const FIRST_WITH_TILES: Release = Release::new(13, 1);
 
@@ -80,15 +77,7 @@ impl Candidate {
     /// Whether the image's arch allows it on `gpu`, whatever the driver.
     pub fn fits(&self, gpu: Arch) -> bool {
         let Some(arch) = self.arch else { return self.form == Form::Bitcode };
-        let later_minor = arch.major() == gpu.major() && arch.number < gpu.number;
-        let from_tegra = TEGRA.contains(&arch.number);
-        arch.number == gpu.number
-            || match (self.form, arch.suffix) {
-                (_, Suffix::Specific) => false,
-                (_, Suffix::Family) => later_minor && !from_tegra && !TEGRA.contains(&gpu.number),
-                (Form::Cubin, _) => later_minor && !from_tegra,
-                _ => arch.number < gpu.number,
-            }
+        arch.runs_on(gpu, self.form == Form::Cubin)
     }
 
     fn name(&self) -> String {
@@ -207,7 +196,7 @@ impl Machine {
         if cubin.arch.is_some_and(|arch| arch.number == gpu.number) {
             return Verdict::new(Outcome::MachineCode, format!("{name} is for this GPU"));
         }
-        if TEGRA.contains(&gpu.number) {
+        if gpu.is_tegra() {
             let reason = format!("NVIDIA does not promise that {name} runs on a Tegra GPU");
             return Verdict {
                 hint: Some(self.add_arch()),

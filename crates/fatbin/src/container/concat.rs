@@ -3,18 +3,15 @@
 //! Its fixed fields are followed by a count, a size and one header for each image. Those are ordinary
 //! headers, except that the field for their own size holds the image's offset in the expanded payload.
 
-use super::write::{put, size_field, with_payload};
-use super::{ENTRY_HEADER_SIZE, Entry, field};
+use super::{ENTRY_HEADER_SIZE, field};
 use crate::Result;
 use crate::span::Span;
 
 pub(super) const KIND: u16 = 256;
 pub(super) const IMAGE_OFFSET: usize = field::HEADER_SIZE;
-const COUNT: usize = ENTRY_HEADER_SIZE;
-const TABLE_SIZE: usize = COUNT + 4;
-const FIRST_HEADER: usize = TABLE_SIZE + 4;
-/// The point of the format is size, and higher levels take many times as long.
-const ZSTD_LEVEL: i32 = 12;
+pub(super) const COUNT: usize = ENTRY_HEADER_SIZE;
+pub(super) const TABLE_SIZE: usize = COUNT + 4;
+pub(super) const FIRST_HEADER: usize = TABLE_SIZE + 4;
 
 /// The images' headers in an entry's own.
 pub(super) fn headers(outer: Span<'_>) -> impl Iterator<Item = Result<Span<'_>>> {
@@ -57,24 +54,4 @@ pub(super) fn check(outer: Span<'_>, full_size: u64) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// An entry of only these images of `pack`. One image becomes an ordinary entry, as in `fatbinary`.
-pub(super) fn repack(pack: &Entry<'_>, images: &[Entry<'_>]) -> Result<Vec<u8>> {
-    let (expanded, mut payload) = (pack.contents()?, Vec::new());
-    let mut header = pack.header().bytes[..FIRST_HEADER].to_vec();
-    for image in images {
-        let mut own = image.header().bytes.to_vec();
-        put(&mut own, IMAGE_OFFSET, size_field(payload.len())?);
-        header.extend(own);
-        payload.extend_from_slice(image.part_of(&expanded)?);
-    }
-    let table_size = size_field(header.len() - COUNT)?;
-    put(&mut header, COUNT, size_field(images.len())?);
-    put(&mut header, TABLE_SIZE, table_size);
-    if images.len() == 1 {
-        header.drain(..FIRST_HEADER);
-    }
-    let stored = pack.compression().compress(&payload, ZSTD_LEVEL)?;
-    with_payload(header, pack.compression(), &stored, payload.len())
 }

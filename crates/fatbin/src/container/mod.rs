@@ -3,6 +3,7 @@
 mod compression;
 mod concat;
 mod read;
+mod retain;
 mod write;
 
 pub use compression::{Compression, MAX_IMAGE_SIZE};

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::{
     Compression, ENTRY_HEADER_SIZE, HEADER_SIZE, Kind, MAGIC, VERSION, concat, field, flag,
-    with_header,
 };
 use crate::span::{Span, until_nul};
 use crate::{Arch, MAX_MODULES, PtxVersion, Release, Result, Suffix};
@@ -78,7 +77,7 @@ impl<'a> Fatbin<'a> {
         self.stored_entries().flat_map(Entry::images)
     }
 
-    fn stored_entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    pub(super) fn stored_entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         let mut rest = self.span.skip(HEADER_SIZE);
         std::iter::from_fn(move || {
             if rest.bytes.is_empty() {
@@ -89,27 +88,13 @@ impl<'a> Fatbin<'a> {
             Some(entry)
         })
     }
-
-    /// A container of the images that `keep` accepts. Each entry that stays whole is copied byte for byte.
-    pub fn retain(&self, mut keep: impl FnMut(&Entry<'a>) -> bool) -> Result<Vec<u8>> {
-        let mut entries: Vec<Cow<'_, [u8]>> = Vec::new();
-        for entry in self.stored_entries() {
-            let kept: Vec<_> = entry.images().filter(&mut keep).collect();
-            if kept.len() == entry.images().count() {
-                entries.push(entry.span.bytes.into());
-            } else if !kept.is_empty() {
-                entries.push(concat::repack(&entry, &kept)?.into());
-            }
-        }
-        Ok(with_header(&entries))
-    }
 }
 
 /// One image and its header.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     /// The entry as it is stored, which may be a pack of images.
-    span: Span<'a>,
+    pub(super) span: Span<'a>,
     /// In a pack, this image's own header.
     packed: Option<Span<'a>>,
 }
@@ -139,7 +124,7 @@ impl<'a> Entry<'a> {
         self.header().u16(field::KIND) == concat::KIND
     }
 
-    fn images(self) -> impl Iterator<Item = Self> {
+    pub(super) fn images(self) -> impl Iterator<Item = Self> {
         let headers = self.is_pack().then(|| concat::headers(self.header()).map_while(Result::ok));
         let alone = headers.is_none().then_some(self);
         headers

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use object::read::archive::ArchiveFile;
 
-use super::DeviceCode;
 use crate::span::Span;
 use crate::{Error, MAX_MODULES, Result};
 
@@ -147,12 +146,7 @@ fn move_index(tables: &mut [u8], moved: &HashMap<u64, u64>) -> Result<()> {
     Ok(())
 }
 
-impl<'a> Member<'a> {
-    /// Scans the member, with offsets counted from the archive's start. `None` in a thin archive.
-    pub fn scan(&self) -> Option<Result<DeviceCode<'a>>> {
-        self.bytes.map(|bytes| DeviceCode::read(Span { bytes, offset: self.offset }))
-    }
-
+impl Member<'_> {
     /// The file that a member of the thin archive at `archive` stands for.
     pub fn path(&self, archive: &Path) -> PathBuf {
         use std::os::unix::ffi::OsStrExt;

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::elf::{self, Elf};
-use super::wrappers;
+use super::wrappers::{self, PLAIN_SECTION};
 use crate::span::Span;
-use crate::{Archive, Cubin, DeviceImage, Fatbin, MAX_MODULES, OffloadImage, Result, ptx};
+use crate::{
+    Archive, Cubin, DeviceImage, Fatbin, Form, MAX_MODULES, Member, OffloadImage, Result, ptx,
+};
 
-pub(super) const PLAIN_SECTION: &str = ".nv_fatbin\0";
 const RELOCATABLE_SECTION: &str = "__nv_relfatbin\0";
 const MODULE_ID_SECTION: &str = "__nv_module_id\0";
 const OFFLOAD_SECTION: &str = ".llvm.offloading";
@@ -95,9 +96,8 @@ impl<'a> DeviceCode<'a> {
             Format::Fatbin => Fatbin::read_all(file, &mut code.plain)?,
             Format::Offload => OffloadImage::read_all(file, &mut code.offload)?,
             Format::Bitcode => code.host_lto = true,
-            Format::Cubin | Format::Ptx => {
-                code.bare = Some(DeviceImage::of_file(code.format, file)?)
-            }
+            Format::Cubin => code.bare = Some(DeviceImage::of_cubin(file)?),
+            Format::Ptx => code.bare = Some(DeviceImage::loose(Form::Ptx, None, file)),
             Format::Archive | Format::Other => {}
         }
         Ok(code)
@@ -151,5 +151,12 @@ impl<'a> DeviceCode<'a> {
             }
         }
         Ok(())
+    }
+}
+
+impl<'a> Member<'a> {
+    /// Scans the member, with offsets counted from the archive's start. `None` in a thin archive.
+    pub fn scan(&self) -> Option<Result<DeviceCode<'a>>> {
+        self.bytes.map(|bytes| DeviceCode::read(Span { bytes, offset: self.offset }))
     }
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use object::elf::SHT_RELA;
 
 use super::elf::{Elf, R_ADDEND, R_OFFSET, SH_ADDR, SH_OFFSET};
-use super::scan::PLAIN_SECTION;
 use crate::Result;
 
+pub(super) const PLAIN_SECTION: &str = ".nv_fatbin\0";
 const WRAPPER_SECTION: &str = ".nvFatBinSegment\0";
 /// A wrapper's magic number, then the version that only a device link gives it.
 const LINKED_WRAPPER: [u8; 8] = [0xB1, 0x43, 0x62, 0x46, 2, 0, 0, 0];

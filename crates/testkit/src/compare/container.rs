@@ -2,7 +2,7 @@
 
 use object::{Object, ObjectSection};
 
-use super::Outcome;
+use super::facts::Outcome;
 
 const FATBIN: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 const OFFLOAD_BINARY: [u8; 4] = [0x10, 0xFF, 0x10, 0xAD];

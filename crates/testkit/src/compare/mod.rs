@@ -2,12 +2,13 @@
 //! what two runs of the bare compiler themselves differ in.
 
 mod container;
-mod elf;
+mod describe;
+mod facts;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use container::{Image, read_images};
-use object::read::archive::ArchiveFile;
+use facts::Facts;
 
 /// One line for each way in which two objects, archives, fatbins, cubins or text files differ: the
 /// set and order of images, PTX text, cubin sections, and host sections, symbols and relocations.
@@ -25,52 +26,6 @@ pub fn differences(left: &[u8], right: &[u8]) -> Vec<String> {
         (None, _) => Some(format!("{name}: only in the second")),
     };
     names.into_iter().filter_map(difference).collect()
-}
-
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
-
-#[derive(Default)]
-struct Facts(BTreeMap<String, Vec<u8>>, BTreeMap<String, usize>);
-
-impl Facts {
-    /// A name that is used again gets a number.
-    fn unique(&mut self, name: String) -> String {
-        let uses = self.1.entry(name.clone()).or_default();
-        *uses += 1;
-        if *uses == 1 { name } else { format!("{name} #{uses}") }
-    }
-
-    fn add(&mut self, name: String, value: impl Into<Vec<u8>>) {
-        let name = self.unique(name);
-        self.0.insert(name, value.into());
-    }
-
-    fn describe(&mut self, within: &str, bytes: &[u8]) -> Outcome {
-        if bytes.starts_with(&object::elf::ELFMAG) {
-            elf::describe(self, within, bytes)
-        } else if container::is_container(bytes) {
-            self.describe_images(within, bytes)
-        } else if bytes.starts_with(&object::archive::MAGIC) {
-            ArchiveFile::parse(bytes)?.members().enumerate().try_for_each(|(index, member)| {
-                self.describe(&format!("{within}member {index}: "), member?.data(bytes)?)
-            })
-        } else {
-            self.add(format!("{within}contents"), bytes);
-            Ok(())
-        }
-    }
-
-    fn describe_images(&mut self, within: &str, bytes: &[u8]) -> Outcome {
-        let images = container::parse(bytes)?;
-        let names: Vec<_> = images.iter().map(|image| image.name.as_str()).collect();
-        self.add(format!("{within}images"), names.join(", "));
-        for image in &images {
-            let name = self.unique(format!("{within}{}", image.name));
-            self.add(format!("{name}: header"), image.header.as_str());
-            self.describe(&format!("{name}: "), &image.bytes)?;
-        }
-        Ok(())
-    }
 }
 
 fn first_difference(left: &[u8], right: &[u8]) -> String {

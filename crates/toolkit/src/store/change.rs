@@ -28,7 +28,7 @@ pub(super) struct Change {
 impl Change {
     pub fn begin(environment: &Environment, notify: Notify) -> Result<Self> {
         let hint = "point XDG_DATA_HOME at a folder that you can write";
-        let home = super::home(environment).ok_or_else(|| {
+        let home = home(environment).ok_or_else(|| {
             Error::new("HOME is not set, so there is no place for toolkits").hint(hint)
         })?;
         let unwritable = |error| Error::io("write", &home, error).hint(hint);
@@ -86,6 +86,10 @@ impl Change {
 
 /// `flock` may be refused, or hold on this node only. A lock file works everywhere, but cannot tell a
 /// suspended holder from a dead one. So both are taken.
+pub(super) fn home(environment: &Environment) -> Option<PathBuf> {
+    Some(environment.data_home()?.join("store-v1"))
+}
+
 fn wait_for(lock: &File, home: &Path, notify: Notify) -> Result<LockFile> {
     let mut is_announced = false;
     loop {

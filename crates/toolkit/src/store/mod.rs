@@ -16,7 +16,7 @@ mod wheels;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use change::Change;
+use change::{Change, home};
 use warpcc_base::{Environment, Error, Result};
 
 use super::{Notify, Release, Toolkit, Version, layout};
@@ -135,10 +135,6 @@ impl Shelf {
         notify(&format!("installed {} {version} in {}", self.product(), path.display()));
         Ok(Entry { version, path })
     }
-}
-
-fn home(environment: &Environment) -> Option<PathBuf> {
-    Some(environment.data_home()?.join("store-v1"))
 }
 
 /// The store's toolkit of this version, with these libraries (`cublas`, `curand` and the other

@@ -3,30 +3,17 @@
 use std::collections::BTreeSet;
 
 use warpcc_base::{Error, Result};
-use warpcc_fatbin::{Arch, Kind as ImageKind, Suffix};
+use warpcc_fatbin::{Arch, Kind as ImageKind};
 
-use super::survey::{Image, Module, Survey};
+use super::inputs::{Image, Inputs, Module};
 use crate::request::Request;
 
-/// Tegra GPUs, which share no machine code with others of their generation.
-const STAND_ALONE: [u32; 6] = [53, 62, 72, 87, 88, 101];
-
 impl Image {
-    /// Whether nvlink can make code for `arch` from it.
+    /// Whether nvlink can make code for `arch` from it. For Tegra it takes no other arch's cubin.
     pub fn serves(&self, arch: Arch) -> bool {
-        let own = self.arch;
-        let same_family = own.major() == arch.major() && own.number < arch.number;
-        own.number == arch.number
-            || match (self.kind, own.suffix) {
-                (ImageKind::Cubin, Suffix::None) => {
-                    same_family
-                        && !STAND_ALONE.contains(&own.number)
-                        && !STAND_ALONE.contains(&arch.number)
-                }
-                (_, Suffix::None) => own.number < arch.number,
-                (_, Suffix::Family) => same_family,
-                _ => false,
-            }
+        let is_cubin = self.kind == ImageKind::Cubin;
+        let is_foreign = is_cubin && arch.is_tegra() && self.arch.number != arch.number;
+        self.arch.runs_on(arch, is_cubin) && !is_foreign
     }
 
     fn name(&self) -> String {
@@ -79,8 +66,8 @@ pub fn named(request: &Request) -> BTreeSet<Arch> {
 
 /// The archs that the modules were built for. A library may serve many more than the program's own
 /// objects, so the members that the program uses count only where there are none.
-pub fn of_modules(survey: &Survey) -> BTreeSet<Arch> {
-    let modules = survey.modules.iter().filter(|module| survey.takes(&module.name));
+pub fn of_modules(inputs: &Inputs) -> BTreeSet<Arch> {
+    let modules = inputs.modules.iter().filter(|module| inputs.takes(&module.name));
     let has_objects = modules.clone().any(|module| !module.in_archive);
     let built_for = |module: &Module| {
         let has_cubin = module.images.iter().any(|image| image.kind == ImageKind::Cubin);
@@ -92,9 +79,9 @@ pub fn of_modules(survey: &Survey) -> BTreeSet<Arch> {
 }
 
 /// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.
-pub fn check(survey: &Survey, arch: Arch) -> Result<()> {
+pub fn check(inputs: &Inputs, arch: Arch) -> Result<()> {
     let lacks = |module: &&Module| !module.serves(arch);
-    match survey.modules.iter().filter(lacks).find(|it| survey.requires(&it.name, it.in_archive)) {
+    match inputs.modules.iter().filter(lacks).find(|it| inputs.requires(&it.name, it.in_archive)) {
         Some(module) => Err(lacking(&module.name, &module.holdings(), arch)),
         None => Ok(()),
     }

@@ -3,8 +3,8 @@
 use warpcc_base::Environment;
 use warpcc_base::words::contains;
 
+use super::inputs::Inputs;
 use super::line::Line;
-use super::survey::Survey;
 use crate::context::Context;
 use crate::model::{Kind, Step};
 use crate::request::Request;
@@ -40,11 +40,11 @@ pub fn of_step(
 }
 
 fn mixed_formats(request: &Request, environment: &Environment) -> Option<String> {
-    let survey = Survey::of(Line::of_request(request, &environment.cwd), environment);
+    let inputs = Inputs::of(Line::of_request(request, &environment.cwd), environment);
     Some(format!(
         "{} is in NVIDIA's format and {} in LLVM's, and device code cannot call from one into the \
          other; compile both with --offload-new-driver, or for CUDA, both without",
-        survey.modules.first()?.name,
-        survey.offloaded.first()?.name
+        inputs.modules.first()?.name,
+        inputs.offloaded.first()?.name
     ))
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, Kind as ImageKind};
 
-use super::survey::Module;
+use super::inputs::Module;
 use crate::context::Context;
 use crate::model::{Kind, Meaning, Piece, Plan, Step};
 use crate::request::Form;

@@ -6,8 +6,8 @@ use std::path::Path;
 use warpcc_base::Result;
 use warpcc_jobs::{JobReport, Outcome};
 
+use super::inputs::Inputs;
 use super::line::Line;
-use super::survey::Survey;
 use super::trace::{self, Trace};
 use super::{images, libraries, module_id, nvcc, nvlink, offload, openmp};
 use crate::context::Context;
@@ -19,7 +19,7 @@ pub struct Linking {
     /// The user's request, with what the compiler must be told of the link.
     pub request: Request,
     /// None if the command has no link to care for.
-    survey: Option<Survey>,
+    inputs: Option<Inputs>,
     /// The link has more to it than the compiler's own.
     pub needs_plan: bool,
     /// The linker is still to be asked what it takes.
@@ -51,10 +51,10 @@ impl Linking {
                     .iter()
                     .any(|input| is_stream(&environment.cwd.join(&input.path)));
             linking.is_trial = can_ask && request.show.is_none();
-            let survey = linking.survey.insert(Survey::of(line, environment));
-            survey.is_only_shown = can_ask && !linking.is_trial;
+            let inputs = linking.inputs.insert(Inputs::of(line, environment));
+            inputs.is_only_shown = can_ask && !linking.is_trial;
             if linking.is_trial {
-                survey.assume_members_unused();
+                inputs.assume_members_unused();
             }
         }
         linking.amend(context).map(|()| linking)
@@ -67,22 +67,22 @@ impl Linking {
         if request.dialect == Dialect::Clang && request.compiles_device_code() {
             add_args(request, compile_args(context));
         }
-        let Some(survey) = &self.survey else { return Ok(()) };
+        let Some(inputs) = &self.inputs else { return Ok(()) };
         if request.dialect == Dialect::Nvcc {
-            nvcc::take_archs_from_inputs(request, survey);
+            nvcc::take_archs_from_inputs(request, inputs);
             self.needs_plan = true;
             return Ok(());
         }
-        offload::take_archs_from_inputs(request, survey);
+        offload::take_archs_from_inputs(request, inputs);
         let context = &Context { request, ..*context };
-        let mut args = if self.is_trial { Vec::new() } else { offload::link_args(survey, context) };
-        if survey.needs_runtime() || request.has_cuda_source() {
-            args.extend(libraries::runtime_args(&survey.line, context)?);
+        let mut args = if self.is_trial { Vec::new() } else { offload::link_args(inputs, context) };
+        if inputs.needs_runtime() || request.has_cuda_source() {
+            args.extend(libraries::runtime_args(&inputs.line, context)?);
         }
         self.needs_plan = !args.is_empty()
-            || survey.needs_device_link()
+            || inputs.needs_device_link()
             || request.compiles_device_code()
-            || survey.line.last_folder.is_some();
+            || inputs.line.last_folder.is_some();
         add_args(request, args);
         Ok(())
     }
@@ -99,22 +99,22 @@ impl Linking {
         if request.bare_nvptx {
             return offload::complete_bare(plan, context);
         }
-        let Some(mut survey) = self.survey.clone() else { return Ok(()) };
-        survey.add_planned(plan);
+        let Some(mut inputs) = self.inputs.clone() else { return Ok(()) };
+        inputs.add_planned(plan);
         if request.dialect == Dialect::Nvcc {
-            nvcc::complete(plan, &survey, context)?;
-            if self.is_trial && nvcc::depends_on_members(plan, &survey, request) {
+            nvcc::complete(plan, &inputs, context)?;
+            if self.is_trial && nvcc::depends_on_members(plan, &inputs, request) {
                 nvcc::leave_out_device_link(plan);
             }
         } else if self.is_trial && plan.of_kind(Kind::Link).next().is_some() {
             plan.steps.iter_mut().for_each(trace::unwrap);
         } else {
             if !self.defers {
-                nvlink::insert(plan, &survey, context)?;
+                nvlink::insert(plan, &inputs, context)?;
             }
-            offload::complete(plan, &survey, context)?;
+            offload::complete(plan, &inputs, context)?;
         }
-        libraries::complete(plan, &survey.line, context)
+        libraries::complete(plan, &inputs.line, context)
     }
 
     /// Takes the trace out of a trial's result. Returns whether the rest is as it would have been.
@@ -123,11 +123,11 @@ impl Linking {
         let trace = Trace::read(&std::mem::take(&mut link.printed.stdout), &environment.cwd);
         let is_whole_program = link.outcome == Outcome::Succeeded && !request.has(Mark::Shared);
         self.is_trial = false;
-        if let Some(survey) = &mut self.survey {
-            survey.learn(&trace, &environment.cwd);
+        if let Some(inputs) = &mut self.inputs {
+            inputs.learn(&trace, &environment.cwd);
             if request.dialect == Dialect::Clang && trace.lists_unused && is_whole_program {
                 // The program would have lacked the registration of any module that it took.
-                survey.modules.retain(|module| !module.in_archive);
+                inputs.modules.retain(|module| !module.in_archive);
             }
         }
         link.outcome == Outcome::Skipped
@@ -135,12 +135,12 @@ impl Linking {
     }
 
     pub fn needs_device_link(&self) -> bool {
-        self.survey.as_ref().is_some_and(Survey::needs_device_link)
+        self.inputs.as_ref().is_some_and(Inputs::needs_device_link)
     }
 
     /// Whether the link takes device code in LLVM's format from a file.
     pub fn takes_packed_code(&self) -> bool {
-        self.survey.as_ref().is_none_or(|survey| survey.packed_files().next().is_some())
+        self.inputs.as_ref().is_none_or(|inputs| inputs.packed_files().next().is_some())
     }
 }
 

@@ -4,27 +4,26 @@ use crate::model::Builtin;
 
 mod archs;
 mod bitcode;
-mod carrier_object;
-mod carriers;
 mod contents;
+mod hidden_modules;
 pub mod hints;
 mod host;
 mod images;
+mod inputs;
 mod libraries;
 mod line;
 mod linking;
-pub mod losses;
 mod module_id;
+mod module_object;
 mod nvcc;
 mod nvlink;
+pub mod nvlink_warnings;
 mod offload;
 mod openmp;
 pub mod ptxas_choice;
 mod registration;
-mod survey;
 pub mod trace;
 
 pub use linking::Linking;
 
-pub const BUILTINS: &[Builtin] =
-    &[carrier_object::SPLIT, module_id::RENAME, registration::GIVE_WAY];
+pub const BUILTINS: &[Builtin] = &[module_object::SPLIT, module_id::RENAME, registration::GIVE_WAY];

@@ -6,27 +6,27 @@ use warpcc_base::words::file_name;
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::OffloadKind;
 
-use super::carriers::Replacement;
+use super::hidden_modules::Replacement;
+use super::inputs::Inputs;
 use super::line::Name;
-use super::survey::Survey;
-use super::{archs, carriers, images};
+use super::{archs, hidden_modules, images};
 use crate::context::Context;
 use crate::model::{Arg, Kind, Meaning, Plan, Step};
 use crate::request::Request;
 
 /// With no arch on the line, nvcc would link for its default arch and drop the code of all others.
-pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey) {
+pub fn take_archs_from_inputs(request: &mut Request, inputs: &Inputs) {
     if !request.archs.is_empty() || request.has_cuda_source() {
         return;
     }
-    for arch in archs::of_modules(survey) {
+    for arch in archs::of_modules(inputs) {
         let flag = format!("-gencode=arch=compute_{0},code=sm_{0}", arch.id());
         request.args.push(flag.into());
     }
 }
 
-pub fn complete(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<()> {
-    refuse_llvm_format(plan, survey)?;
+pub fn complete(plan: &mut Plan, inputs: &Inputs, context: &Context) -> Result<()> {
+    refuse_llvm_format(plan, inputs)?;
     let Some(first) = plan.steps.iter().position(|step| step.kind == Kind::DeviceLink) else {
         return Ok(());
     };
@@ -34,18 +34,18 @@ pub fn complete(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<(
     for step in plan.of_kind(Kind::DeviceLink) {
         let waived = step.has(Meaning::NoArchWarning);
         if let Some(arch) = step.arch.filter(|_| !waived) {
-            archs::check(survey, arch)?;
+            archs::check(inputs, arch)?;
         }
     }
-    show_hidden_modules(plan, first, survey);
-    images::apply(plan, &survey.modules, context)
+    show_hidden_modules(plan, first, inputs);
+    images::apply(plan, &inputs.modules, context)
 }
 
-/// Whether the archs, or the verdict on them, depend on which archive members the program uses.
-pub fn depends_on_members(plan: &Plan, survey: &Survey, request: &Request) -> bool {
-    let decide_archs = request.archs.is_empty() && survey.modules.iter().all(|it| it.in_archive);
+/// Whether the archs, or the check of them, depend on which archive members the program uses.
+pub fn depends_on_members(plan: &Plan, inputs: &Inputs, request: &Request) -> bool {
+    let decide_archs = request.archs.is_empty() && inputs.modules.iter().all(|it| it.in_archive);
     let archs = || plan.of_kind(Kind::DeviceLink).filter_map(|step| step.arch);
-    let mut members = survey.modules.iter().filter(|module| module.in_archive);
+    let mut members = inputs.modules.iter().filter(|module| module.in_archive);
     members.any(|member| decide_archs || archs().any(|arch| !member.serves(arch)))
 }
 
@@ -60,14 +60,14 @@ pub fn leave_out_device_link(plan: &mut Plan) {
 }
 
 /// nvlink does not see such code, and the program would start without its kernels.
-fn refuse_llvm_format(plan: &Plan, survey: &Survey) -> Result<()> {
+fn refuse_llvm_format(plan: &Plan, inputs: &Inputs) -> Result<()> {
     let host_link = plan.of_kind(Kind::Link).next();
     let is_lost = |kind| match host_link {
         Some(link) => !link.has(Meaning::Offload) && !link.has(Meaning::Partial),
         None => kind == OffloadKind::Cuda,
     };
-    let mut lost = survey.offloaded.iter().filter(|object| is_lost(object.kind));
-    let Some(object) = lost.find(|object| survey.requires(&object.name, object.in_archive)) else {
+    let mut lost = inputs.offloaded.iter().filter(|object| is_lost(object.kind));
+    let Some(object) = lost.find(|object| inputs.requires(&object.name, object.in_archive)) else {
         return Ok(());
     };
     let error = Error::new(format!(
@@ -97,9 +97,9 @@ fn drop_link_inputs(stub: &mut Step) {
         .retain(|arg| arg.meaning != Meaning::Operand || !is_link_input(Path::new(&arg.text())));
 }
 
-fn show_hidden_modules(plan: &mut Plan, first: usize, survey: &Survey) {
-    for Replacement { file, step } in carriers::plan(survey, plan, &mut plan.names()) {
-        let input = survey.files.iter().find(|input| input.path == file);
+fn show_hidden_modules(plan: &mut Plan, first: usize, inputs: &Inputs) {
+    for Replacement { file, step } in hidden_modules::plan(inputs, plan, &mut plan.names()) {
+        let input = inputs.files.iter().find(|input| input.path == file);
         let (meaning, old) = match input.map(|input| &input.name) {
             Some(Name::Library { name, .. }) => (Meaning::Library, name.as_os_str()),
             _ => (Meaning::Operand, file.as_os_str()),

@@ -8,30 +8,30 @@ use warpcc_base::words::join;
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::Arch;
 
-use super::survey::Survey;
-use super::{archs, carriers, host, images, registration};
+use super::inputs::Inputs;
+use super::{archs, hidden_modules, host, images, registration};
 use crate::context::{Context, Folder};
 use crate::model::{Arg, Image, Kind, Meaning, Names, Piece, Plan, Step, Syntax};
 use crate::request::Mark;
 
-pub fn insert(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<()> {
+pub fn insert(plan: &mut Plan, inputs: &Inputs, context: &Context) -> Result<()> {
     let host_link = plan.steps.iter().rposition(|step| step.kind == Kind::Link);
-    let Some(host_link) = host_link.filter(|_| survey.has_modules()) else { return Ok(()) };
-    survey.check_ids()?;
-    let archs = choose_archs(survey, context)?;
+    let Some(host_link) = host_link.filter(|_| inputs.has_modules()) else { return Ok(()) };
+    inputs.check_ids()?;
+    let archs = choose_archs(inputs, context)?;
     let root = context.root(Folder::Standard)?;
     let device_runtime = Some(root.join("lib64/libcudadevrt.a")).filter(|file| file.is_file());
 
     let mut names = plan.names();
-    let (mut steps, mut inputs) = inputs(survey, plan, &mut names);
-    inputs.extend(device_runtime.clone());
+    let (mut steps, mut objects) = objects(inputs, plan, &mut names);
+    objects.extend(device_runtime.clone());
     let mut fresh = |ending: &str| names.fresh(Path::new("dlink"), ending);
     let (mut images, mut list) = (Vec::new(), PathBuf::new());
     for arch in archs {
         let file = fresh(&format!(".{arch}.cubin"));
         list = fresh(&format!(".{arch}.reg.c"));
-        let mut step = nvlink(context, arch, &inputs, &list, &file)?;
-        if survey.modules.iter().any(|module| module.is_only_ir(arch)) {
+        let mut step = nvlink(context, arch, &objects, &list, &file)?;
+        if inputs.modules.iter().any(|module| module.is_only_ir(arch)) {
             step.push(Meaning::Lto, Piece::text(""));
             step.push(Meaning::NvvmFolder, Piece::text(root.join("nvvm")));
         }
@@ -50,28 +50,28 @@ pub fn insert(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<()>
     // First, since it refers to every module and to the runtime.
     host::put_first(&mut plan.steps[host_link], [object].into_iter().chain(device_runtime));
     plan.steps.splice(host_link..host_link, steps);
-    images::apply(plan, &survey.modules, context)
+    images::apply(plan, &inputs.modules, context)
 }
 
-fn choose_archs(survey: &Survey, context: &Context) -> Result<BTreeSet<Arch>> {
+fn choose_archs(inputs: &Inputs, context: &Context) -> Result<BTreeSet<Arch>> {
     let mut archs = archs::named(context.request);
     if archs.is_empty() {
-        archs = archs::of_modules(survey);
+        archs = archs::of_modules(inputs);
     }
     if archs.is_empty() {
-        return Err(Error::new(format!("{} holds no device image", survey.modules[0].name)));
+        return Err(Error::new(format!("{} holds no device image", inputs.modules[0].name)));
     }
-    archs.iter().try_for_each(|arch| archs::check(survey, *arch))?;
+    archs.iter().try_for_each(|arch| archs::check(inputs, *arch))?;
     Ok(archs)
 }
 
 /// What nvlink reads, and the steps that prepare it. An earlier device link's output is among it,
 /// so that nvlink skips the modules that it covers.
-fn inputs(survey: &Survey, plan: &Plan, names: &mut Names) -> (Vec<Step>, Vec<PathBuf>) {
-    let replacements = carriers::plan(survey, plan, names);
+fn objects(inputs: &Inputs, plan: &Plan, names: &mut Names) -> (Vec<Step>, Vec<PathBuf>) {
+    let replacements = hidden_modules::plan(inputs, plan, names);
     let mut seen: HashSet<&PathBuf> = replacements.iter().map(|one| &one.file).collect();
-    let linked = survey.files.iter().filter(|input| input.is_device_linked);
-    let files = survey.modules.iter().map(|module| &module.file);
+    let linked = inputs.files.iter().filter(|input| input.is_device_linked);
+    let files = inputs.modules.iter().map(|module| &module.file);
     let files = files.chain(linked.map(|input| &input.path)).filter(|file| seen.insert(file));
     let mut files: Vec<PathBuf> = files.cloned().collect();
     files.extend(replacements.iter().flat_map(|one| one.step.outputs().map(PathBuf::from)));
@@ -81,7 +81,7 @@ fn inputs(survey: &Survey, plan: &Plan, names: &mut Names) -> (Vec<Step>, Vec<Pa
 fn nvlink(
     context: &Context,
     arch: Arch,
-    inputs: &[PathBuf],
+    objects: &[PathBuf],
     list: &Path,
     cubin: &Path,
 ) -> Result<Step> {
@@ -90,7 +90,7 @@ fn nvlink(
         (context.toolkit()?.tool("nvlink")?, format!("-m64 --arch={arch} {shared}"));
     let mut step = Step::tool(Kind::DeviceLink, Syntax::Nvlink, program, &flags);
     step.push(Meaning::ModuleList, Piece::output(list));
-    step.args.extend(inputs.iter().map(Arg::input));
+    step.args.extend(objects.iter().map(Arg::input));
     step.push(Meaning::Output, Piece::output(cubin));
     Ok(step)
 }

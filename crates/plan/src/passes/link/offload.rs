@@ -9,8 +9,8 @@ use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, OffloadKind, PtxVersion};
 use warpcc_jobs::Command;
 
+use super::inputs::Inputs;
 use super::line::Line;
-use super::survey::Survey;
 use super::{archs, host, openmp, ptxas_choice};
 use crate::assembler::oldest_ptx;
 use crate::context::{Context, Folder};
@@ -20,12 +20,12 @@ use crate::request::{ArchFlag, Form, Mark, Request};
 const KINDS: [OffloadKind; 2] = [OffloadKind::Cuda, OffloadKind::OpenMp];
 
 /// With no arch for OpenMP, clang would ask this machine's GPU.
-pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey) {
+pub fn take_archs_from_inputs(request: &mut Request, inputs: &Inputs) {
     let names_arch = !request.archs.is_empty() || request.has(Mark::OpenMpTargetFlag);
     if request.offloads_openmp() && !names_arch {
-        let mut archs = built_for(survey, OffloadKind::OpenMp);
+        let mut archs = built_for(inputs, OffloadKind::OpenMp);
         if archs.is_empty() {
-            archs.extend(survey.offloaded.iter().flat_map(|object| &object.archs));
+            archs.extend(inputs.offloaded.iter().flat_map(|object| &object.archs));
         }
         request
             .archs
@@ -34,12 +34,12 @@ pub fn take_archs_from_inputs(request: &mut Request, survey: &Survey) {
 }
 
 /// Without these, clang links the host code and leaves the device code out.
-pub fn link_args(survey: &Survey, context: &Context) -> Vec<OsString> {
-    if !KINDS.into_iter().any(|kind| survey.offloads(kind)) {
+pub fn link_args(inputs: &Inputs, context: &Context) -> Vec<OsString> {
+    if !KINDS.into_iter().any(|kind| inputs.offloads(kind)) {
         return Vec::new();
     }
     let mut args = vec!["--offload-link".into()];
-    if survey.offloads(OffloadKind::OpenMp) && !context.request.compiles_openmp() {
+    if inputs.offloads(OffloadKind::OpenMp) && !context.request.compiles_openmp() {
         args.extend(openmp::link_args(context));
     }
     args
@@ -64,20 +64,20 @@ pub fn rule_args(&Context { request, environment, .. }: &Context) -> Vec<OsStrin
     }
 }
 
-fn built_for(survey: &Survey, kind: OffloadKind) -> BTreeSet<Arch> {
-    let objects = survey.offloaded.iter().filter(|it| it.kind == kind && survey.takes(&it.name));
+fn built_for(inputs: &Inputs, kind: OffloadKind) -> BTreeSet<Arch> {
+    let objects = inputs.offloaded.iter().filter(|it| it.kind == kind && inputs.takes(&it.name));
     let has_own = objects.clone().any(|object| !object.in_archive);
     let objects = objects.filter(|it| !(it.in_archive && has_own));
     objects.flat_map(|object| object.archs.iter().copied()).collect()
 }
 
-pub fn complete(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<()> {
+pub fn complete(plan: &mut Plan, inputs: &Inputs, context: &Context) -> Result<()> {
     let Some(mut index) = wrapper(plan, "linker-wrapper") else { return Ok(()) };
     let mut all = BTreeSet::new();
-    for kind in KINDS.into_iter().filter(|kind| survey.offloads(*kind)) {
-        let built = built_for(survey, kind);
-        check(survey, kind, &built, context)?;
-        if survey.offloaded.iter().all(|object| object.kind != kind || object.in_archive) {
+    for kind in KINDS.into_iter().filter(|kind| inputs.offloads(*kind)) {
+        let built = built_for(inputs, kind);
+        check(inputs, kind, &built, context)?;
+        if inputs.offloaded.iter().all(|object| object.kind != kind || object.in_archive) {
             add_seed(plan, index, kind, &built, context)?;
             index += 1;
         }
@@ -88,12 +88,12 @@ pub fn complete(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<(
     }
 
     let step = &mut plan.steps[index];
-    show_files(step, survey, &context.environment.cwd);
+    show_files(step, inputs, &context.environment.cwd);
     let question = Command::new(step.tool_path().unwrap_or(Path::new("")), ["--help"]);
     let help = context.machine.ask(question)?.printed.stdout;
     let takes_compiler_flags = contains(&help, "--device-compiler");
     // Such a wrapper also calls fatbinary in a way that CUDA 13 refuses.
-    let respells = survey.offloads(OffloadKind::Cuda) && !takes_compiler_flags;
+    let respells = inputs.offloads(OffloadKind::Cuda) && !takes_compiler_flags;
     let root = choose_root(step, &all, respells, context)?;
     if let Some(root) = root.filter(|_| takes_compiler_flags) {
         step.remove(Meaning::DeviceCudaPath);
@@ -107,12 +107,12 @@ pub fn complete(plan: &mut Plan, survey: &Survey, context: &Context) -> Result<(
 
 /// The wrapper has a search of its own, which knows neither `-Bstatic` nor linker scripts. After
 /// `-y`, a path is an input to the wrapper, and to the linker only a symbol to report on.
-fn show_files(wrapper: &mut Step, survey: &Survey, cwd: &Path) {
+fn show_files(wrapper: &mut Step, inputs: &Inputs, cwd: &Path) {
     let real = |path: &Path| cwd.join(path).canonicalize().ok();
     let line = Line::of_linker(&wrapper.words(), cwd);
     let mut seen: HashSet<_> =
         line.files(&line.folders, false).iter().map(|(path, _)| real(path)).collect();
-    for file in survey.packed_files().filter(|file| seen.insert(real(file))) {
+    for file in inputs.packed_files().filter(|file| seen.insert(real(file))) {
         wrapper.add_flags(["-y".into(), cwd.join(file)]);
     }
 }
@@ -180,7 +180,7 @@ fn choose_root(
 
 /// The wrapper links each arch from the objects that have it, and says nothing of the others.
 fn check(
-    survey: &Survey,
+    inputs: &Inputs,
     kind: OffloadKind,
     built: &BTreeSet<Arch>,
     context: &Context,
@@ -188,13 +188,13 @@ fn check(
     let named = archs::named(context.request);
     // The flags may be meant for the program's other kind of device code.
     let is_alone =
-        !survey.has_modules() && KINDS.iter().all(|it| *it == kind || !survey.offloads(*it));
+        !inputs.has_modules() && KINDS.iter().all(|it| *it == kind || !inputs.offloads(*it));
     let wanted = if named.is_empty() || !is_alone { built } else { &named };
-    for object in survey.offloaded.iter().filter(|object| object.kind == kind) {
+    for object in inputs.offloaded.iter().filter(|object| object.kind == kind) {
         for &arch in wanted {
             if !object.archs.is_empty()
                 && !object.archs.contains(&arch)
-                && survey.requires(&object.name, object.in_archive)
+                && inputs.requires(&object.name, object.in_archive)
             {
                 let held: Vec<String> = object.archs.iter().map(Arch::to_string).collect();
                 return Err(archs::lacking(

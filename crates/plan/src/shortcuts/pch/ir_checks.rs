@@ -30,8 +30,8 @@ const OF_THE_LANGUAGE: &[&str] = &["_ZT", "_Znw", "_Zna", "_Zdl", "_Zda"];
 /// Two files of IR must be the same, or else define the same things in the same order.
 pub fn compare_step(expected: &Path, actual: &Path, exact: bool) -> Step {
     let options = (!exact).then_some("--outline");
-    let verdict = actual.with_extension("checked");
-    COMPARE.step(options, &verdict, [expected, actual])
+    let checked = actual.with_extension("checked");
+    COMPARE.step(options, &checked, [expected, actual])
 }
 
 /// Lists the symbols in a pass's unoptimised IR that may stand for a deferred error.

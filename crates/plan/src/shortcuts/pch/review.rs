@@ -99,7 +99,7 @@ impl Candidate {
         memory: &dyn Memory,
     ) -> Option<Fault> {
         let job = |output: &Path| round.plan.producer(output).map(|index| &round.results[index]);
-        let mut of_header = files.verdicts.iter().filter_map(|output| job(output));
+        let mut of_header = files.checked.iter().filter_map(|output| job(output));
         let (pass, search) = (&round.results[self.placed.0], job(&files.suspects)?);
         if let Some(why) = of_header.clone().find_map(complaint) {
             return Some(Fault::Header(why));

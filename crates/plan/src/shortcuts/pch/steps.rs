@@ -27,7 +27,7 @@ pub struct Files {
     pub header: PathBuf,
     pub check: Option<Check>,
     /// An output of each step that builds or judges the header.
-    pub verdicts: Vec<PathBuf>,
+    pub checked: Vec<PathBuf>,
     /// A digest of all that the header was made from.
     pub digest: PathBuf,
     /// The pass's symbols that may stand for an error which clang did not save.
@@ -69,10 +69,10 @@ impl Builder<'_> {
         let digest = audit.outputs().collect();
         steps.push(audit);
         steps.extend(check.iter().flat_map(|check| self.check(&text, &header, check)));
-        let verdicts = steps.iter().filter_map(Step::output).map(PathBuf::from).collect();
+        let checked = steps.iter().filter_map(Step::output).map(PathBuf::from).collect();
         let suspects = self.own_file(".suspects");
         steps.extend(self.use_header(&header, &depfile, &suspects));
-        (steps, Files { header, check, verdicts, digest, suspects })
+        (steps, Files { header, check, checked, digest, suspects })
     }
 
     fn own_file(&self, ending: &str) -> PathBuf {

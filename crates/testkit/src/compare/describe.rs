@@ -1,21 +1,51 @@
-//! The facts of a cubin or a host object.
+//! Takes a file apart into facts, down to the cubins in its images.
 
 use std::ffi::CStr;
 use std::fmt::Write;
 use std::path::Path;
 
+use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64, FileHeader, SectionHeader};
 use object::{LittleEndian as Le, elf};
 use object::{Object, ObjectComdat, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
 
-use super::container::holds_images;
-use super::{Facts, Outcome};
+use super::container::{self, holds_images};
+use super::facts::{Facts, Outcome};
 
 type File<'a> = ElfFile64<'a, Le>;
 type Section<'a> = ElfSection64<'a, 'a, Le>;
 type Symbol<'a> = ElfSymbol64<'a, 'a, Le>;
 
-pub(super) fn describe(facts: &mut Facts, within: &str, bytes: &[u8]) -> Outcome {
+impl Facts {
+    pub(super) fn describe(&mut self, within: &str, bytes: &[u8]) -> Outcome {
+        if bytes.starts_with(&elf::ELFMAG) {
+            describe_elf(self, within, bytes)
+        } else if container::is_container(bytes) {
+            self.describe_images(within, bytes)
+        } else if bytes.starts_with(&object::archive::MAGIC) {
+            ArchiveFile::parse(bytes)?.members().enumerate().try_for_each(|(index, member)| {
+                self.describe(&format!("{within}member {index}: "), member?.data(bytes)?)
+            })
+        } else {
+            self.add(format!("{within}contents"), bytes);
+            Ok(())
+        }
+    }
+
+    fn describe_images(&mut self, within: &str, bytes: &[u8]) -> Outcome {
+        let images = container::parse(bytes)?;
+        let names: Vec<_> = images.iter().map(|image| image.name.as_str()).collect();
+        self.add(format!("{within}images"), names.join(", "));
+        for image in &images {
+            let name = self.unique(format!("{within}{}", image.name));
+            self.add(format!("{name}: header"), image.header.as_str());
+            self.describe(&format!("{name}: "), &image.bytes)?;
+        }
+        Ok(())
+    }
+}
+
+fn describe_elf(facts: &mut Facts, within: &str, bytes: &[u8]) -> Outcome {
     const EM_CUDA: u16 = 190;
     // A cubin's tables are not all of the standard kinds, so only its section list is parsed.
     let header = elf::FileHeader64::<Le>::parse(bytes)?;

@@ -25,7 +25,7 @@ enum Role {
 /// A set of images, in order and without repeats.
 type Images = Vec<Candidate>;
 
-struct Surveyed {
+struct Object {
     location: String,
     /// The numbers of the modules that are alike.
     modules: BTreeMap<(Role, Images), Vec<usize>>,
@@ -34,8 +34,8 @@ struct Surveyed {
 }
 
 #[derive(Default)]
-pub struct Survey {
-    units: Vec<Surveyed>,
+pub struct Objects {
+    units: Vec<Object>,
     /// The relocatable modules of all objects.
     link_inputs: BTreeSet<Images>,
 }
@@ -46,21 +46,21 @@ pub struct Finding<'s> {
     pub verdict: Verdict,
 }
 
-impl Survey {
+impl Objects {
     pub fn of(files: &[PathBuf], gpus: &[Arch]) -> Result<Self> {
-        let mut survey = Self::default();
+        let mut objects = Self::default();
         let mut without_code = Vec::new();
         for file in files {
-            let before = survey.units.len();
-            device_files::walk(file, &mut |unit| survey.add(&unit, gpus))?;
-            if survey.units.len() == before {
+            let before = objects.units.len();
+            device_files::walk(file, &mut |unit| objects.add(&unit, gpus))?;
+            if objects.units.len() == before {
                 without_code.push(Location::of(file).error("there is no NVIDIA device code in it"));
             }
         }
         // A gate that found nothing to check must not pass.
-        let fatal = without_code.pop_if(|_| survey.units.is_empty());
+        let fatal = without_code.pop_if(|_| objects.units.is_empty());
         without_code.iter().for_each(console::warning);
-        fatal.map_or(Ok(survey), |error| Err(error.hint("give the file that holds the kernels")))
+        fatal.map_or(Ok(objects), |error| Err(error.hint("give the file that holds the kernels")))
     }
 
     pub fn judge(&self, machine: Machine) -> Vec<Finding<'_>> {
@@ -113,7 +113,7 @@ impl Survey {
         if !modules.is_empty() {
             let (location, link_inputs) =
                 (unit.location.to_string(), is_linked.then_some(own_inputs));
-            self.units.push(Surveyed { location, modules, link_inputs });
+            self.units.push(Object { location, modules, link_inputs });
         }
         Ok(())
     }

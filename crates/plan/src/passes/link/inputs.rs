@@ -17,7 +17,7 @@ use crate::model::{Kind, Meaning, Plan, Step};
 const DEVICE_RUNTIMES: [&str; 3] = ["libcudadevrt.a", "libomptarget.devicertl.a", "libompdevice.a"];
 
 #[derive(Clone, Default)]
-pub struct Survey {
+pub struct Inputs {
     pub line: Line,
     /// Every input that was found, once, in order.
     pub files: Vec<Input>,
@@ -89,15 +89,15 @@ pub struct Offloaded {
     pub archs: Vec<Arch>,
 }
 
-impl Survey {
+impl Inputs {
     /// Of the files that the line names, as if the link took all of each.
     pub fn of(line: Line, environment: &Environment) -> Self {
-        let mut survey = Self::default();
+        let mut inputs = Self::default();
         for (path, name) in line.files(&line.search_path(environment), true) {
-            survey.add(path, name, &environment.cwd);
+            inputs.add(path, name, &environment.cwd);
         }
-        survey.modules.retain(|module| !survey.linked.contains(&module.id));
-        Self { line, ..survey }
+        inputs.modules.retain(|module| !inputs.linked.contains(&module.id));
+        Self { line, ..inputs }
     }
 
     pub fn assume_members_unused(&mut self) {

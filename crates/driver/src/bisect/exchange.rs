@@ -43,9 +43,9 @@ impl fmt::Display for Pair {
     }
 }
 
-pub struct Witness(PathBuf);
+pub struct Exchange(PathBuf);
 
-impl Witness {
+impl Exchange {
     /// The bisection that this compile is part of, if any.
     pub fn of(environment: &Environment) -> Option<Self> {
         environment.var(VARIABLE).map(|folder| Self(folder.into()))
@@ -53,15 +53,15 @@ impl Witness {
 
     /// Empties the folder for a new build.
     pub fn begin(folder: &Path, rules: &str, wanted: &[&Pair]) -> Result<Self> {
-        let witness = Self(folder.to_owned());
+        let exchange = Self(folder.to_owned());
         let prepare = || {
             let _ = std::fs::remove_dir_all(folder);
             std::fs::create_dir_all(folder.join(RECORDS))?;
-            wanted.iter().try_for_each(|pair| std::fs::create_dir_all(witness.capture(pair)))?;
-            std::fs::write(witness.rules_file(), rules)
+            wanted.iter().try_for_each(|pair| std::fs::create_dir_all(exchange.capture(pair)))?;
+            std::fs::write(exchange.rules_file(), rules)
         };
         prepare().map_err(|error| Error::io("write", folder, error))?;
-        Ok(witness)
+        Ok(exchange)
     }
 
     pub fn rules_file(&self) -> PathBuf {
@@ -73,7 +73,7 @@ impl Witness {
     }
 
     /// Records a staged plan's ptxas runs, and has it deliver the files that are wanted.
-    pub fn watch(&self, plan: &mut Plan, environment: &Environment) -> Result<()> {
+    pub fn record(&self, plan: &mut Plan, environment: &Environment) -> Result<()> {
         for step in plan.steps.iter().filter(|step| step.kind == Kind::Assemble) {
             let files = step.inputs().next().zip(step.output());
             let Some((source, (ptx, cubin))) = step.source.as_ref().zip(files) else { continue };

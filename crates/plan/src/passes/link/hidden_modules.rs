@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use warpcc_base::words::file_name;
 
-use super::carrier_object;
-use super::survey::{Module, Survey};
+use super::inputs::{Inputs, Module};
+use super::module_object;
 use crate::model::{Meaning, Names, Plan, Step};
 
 /// A file, the step that takes it apart, and what nvlink reads in its place.
@@ -18,14 +18,14 @@ pub struct Replacement {
     pub step: Step,
 }
 
-pub fn plan(survey: &Survey, plan: &Plan, names: &mut Names) -> Vec<Replacement> {
+pub fn plan(inputs: &Inputs, plan: &Plan, names: &mut Names) -> Vec<Replacement> {
     let writes_bitcode = |source: &Option<PathBuf>| {
         let mut steps = plan.steps.iter().filter(|step| source.is_some() && step.source == *source);
         steps.any(|step| step.is_clang_pass() && step.has(Meaning::Lto))
     };
-    let inputs = survey.files.iter().filter(|input| input.hidden_from_nvlink);
-    let hidden: HashSet<&PathBuf> = inputs.map(|input| &input.path).collect();
-    let files = survey.modules.chunk_by(|one, next| one.file == next.file);
+    let hidden = inputs.files.iter().filter(|input| input.hidden_from_nvlink);
+    let hidden: HashSet<&PathBuf> = hidden.map(|input| &input.path).collect();
+    let files = inputs.modules.chunk_by(|one, next| one.file == next.file);
     files
         .filter(|modules| hidden.contains(&modules[0].file) || writes_bitcode(&modules[0].source))
         .map(|modules| {
@@ -36,7 +36,7 @@ pub fn plan(survey: &Survey, plan: &Plan, names: &mut Names) -> Vec<Replacement>
                 )
             };
             let file = modules[0].file.clone();
-            let step = carrier_object::step(&file, modules.iter().map(output).collect());
+            let step = module_object::step(&file, modules.iter().map(output).collect());
             Replacement { file, step }
         })
         .collect()

@@ -39,7 +39,7 @@ fn split(args: &[OsString]) -> Outcome {
     for_each_object(Path::new(file), &mut |_, bytes| {
         for (id, fatbin) in Contents::of(bytes).relocatable {
             if let Some(output) = outputs.remove(&index).filter(|_| outcome.is_ok()) {
-                outcome = write(output, carrier(machine(bytes), &id, &fatbin));
+                outcome = write(output, object_of(machine(bytes), &id, &fatbin));
             }
             index += 1;
         }
@@ -59,7 +59,7 @@ fn machine(object: &[u8]) -> u16 {
     }
 }
 
-fn carrier(machine: u16, id: &str, fatbin: &[u8]) -> Vec<u8> {
+fn object_of(machine: u16, id: &str, fatbin: &[u8]) -> Vec<u8> {
     let id = format!("{id}\0");
     // nvlink looks no further into an object that has no section for the fatbin's wrapper.
     let wrapper = (".nvFatBinSegment", [0; 24].as_slice());
