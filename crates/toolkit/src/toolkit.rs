@@ -19,7 +19,7 @@ pub struct Toolkit {
     pub cccl_dir: Option<PathBuf>,
     pub library_dir: PathBuf,
     pub libdevice_dir: PathBuf,
-    pub(crate) tool_dirs: Vec<PathBuf>,
+    pub tool_dirs: Vec<PathBuf>,
 }
 
 /// Receives lines about a download in progress.

@@ -147,7 +147,7 @@ fn lift(
         let folders = variable("PATH");
         let mut candidates = std::env::split_paths(word(&folders)).map(|it| it.join(&program));
         let found = candidates.find(|path| is_program(path) && !environment.is_warpcc(path));
-        program = environment.cwd.join(found.unwrap_or(program));
+        program = found.map_or(program, |found| environment.cwd.join(found));
         env.retain(|(name, _)| name != "PATH" || kind == Kind::DeviceLink);
     }
     let mut step = Step { env, ..Step::new(kind, syntax, Program::Tool(program), &words[1..]) };
