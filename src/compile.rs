@@ -23,7 +23,7 @@ pub fn run(invocation: &Invocation, environment: &Environment) -> Result<ExitCod
 }
 
 /// Returns only if the command cannot be started.
-pub fn replace_process(next: warpcc_jobs::Command) -> Error {
+pub fn replace_process(next: warpcc_action::Command) -> Error {
     let error = Command::new(&next.program).args(next.args).envs(next.env).exec();
     Error::io("run", &next.program, error)
 }

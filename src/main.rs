@@ -57,7 +57,7 @@ fn parent() -> Option<PathBuf> {
     let program = |pid: i32| std::fs::read_link(format!("/proc/{pid}/exe")).ok();
     // ccache sets this for the commands that it runs.
     let ccache = std::env::var_os("CCACHE_DISABLE").and_then(|_| {
-        let mut programs = warpcc_jobs::ancestors().into_iter().filter_map(program);
+        let mut programs = warpcc_exec::ancestors().into_iter().filter_map(program);
         programs.find(|program| program.ends_with("ccache"))
     });
     ccache.or_else(|| program(std::os::unix::process::parent_id() as i32))

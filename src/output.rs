@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::Permissions;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use warpcc_driver::{Error, Result};
@@ -70,15 +68,8 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Renames a new file over `path`, so a link there is replaced and not followed.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(path))?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    write().map_err(|error| Error::io("write", path, error.kind()))
+    warpcc_exec::atomic::write(path, 0o666, bytes)
+        .map_err(|error| Error::io("write", path, error.kind()))
 }
 
 /// Columns as wide as their widest cell. `align` has a `<` or a `>` for each.

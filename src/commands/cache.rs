@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
+use warpcc_cache::{Disk, StageStats, Stats};
 use warpcc_driver::settings::cache_settings;
 use warpcc_driver::{Environment, Error, Result};
-use warpcc_jobs::{CacheSettings, StageStats, Stats};
 
 use crate::output::Report;
 
@@ -27,6 +27,7 @@ pub fn run(action: Action, environment: &Environment) -> Result<ExitCode> {
     let cache = cache_settings(environment)?.ok_or_else(|| {
         Error::new("there is no cache, because HOME is not set").hint("set WARPCC_CACHE_DIR")
     })?;
+    let cache = Disk::new(&cache);
     let mut report = Report::new();
     match action {
         Action::Stats { json: false } => describe(&cache, &cache.stats()?, &mut report),
@@ -40,7 +41,7 @@ pub fn run(action: Action, environment: &Environment) -> Result<ExitCode> {
     report.finish().map(|()| ExitCode::SUCCESS)
 }
 
-fn describe(cache: &CacheSettings, stats: &Stats, report: &mut Report) {
+fn describe(cache: &Disk, stats: &Stats, report: &mut Report) {
     writeln!(report, "Folder  {}", cache.dir.display());
     writeln!(report, "Size    {} of {}", in_units(cache.size()), in_units(cache.max_size));
     writeln!(report, "\n{:<20}{:>10}{:>10}{:>14}", "Stage", "Hits", "Misses", "Time saved");
@@ -64,7 +65,7 @@ fn list(title: &str, counts: &BTreeMap<String, u64>, report: &mut Report) {
     }
 }
 
-fn as_json(cache: &CacheSettings, stats: &Stats) -> Value {
+fn as_json(cache: &Disk, stats: &Stats) -> Value {
     let row = |StageStats { hits, misses, time_saved }| json!({ "hits": hits, "misses": misses, "seconds_saved": time_saved.as_secs_f64() });
     let stages: BTreeMap<_, _> =
         stats.stages.iter().map(|(name, stage)| (name, row(*stage))).collect();

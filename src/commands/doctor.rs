@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use warpcc_driver::toolkit::health::{self, Program};
 use warpcc_driver::toolkit::{Candidate, Toolkit, Wish, candidates};
 use warpcc_driver::{Environment, Error, Result};
-use warpcc_jobs::Watching;
+use warpcc_exec::Watching;
 
 #[derive(clap::Args)]
 pub struct Args {

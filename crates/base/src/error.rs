@@ -39,10 +39,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<warpcc_jobs::Error> for Error {
-    fn from(error: warpcc_jobs::Error) -> Self {
+impl From<warpcc_action::Error> for Error {
+    fn from(error: warpcc_action::Error) -> Self {
         let signal = match error {
-            warpcc_jobs::Error::Interrupted(signal) => Some(signal),
+            warpcc_action::Error::Interrupted(signal) => Some(signal),
             _ => None,
         };
         Self { signal, ..Self::new(error.to_string()) }

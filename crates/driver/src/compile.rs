@@ -3,8 +3,9 @@
 use std::path::Path;
 use warpcc_plan::Machine;
 
+use warpcc_action::Command;
 use warpcc_base::{Environment, Result, is_script};
-use warpcc_jobs::{Command, Settings};
+use warpcc_exec::Settings;
 use warpcc_plan::model::{Kind, Plan, Step};
 use warpcc_plan::print::{self, Printer};
 use warpcc_plan::request::{Mark, Show};

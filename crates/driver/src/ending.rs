@@ -1,7 +1,7 @@
 //! How a compile ends.
 
-use warpcc_jobs::Command;
-use warpcc_jobs::follow::Launch;
+use warpcc_action::Command;
+use warpcc_exec::follow::Launch;
 
 pub enum Ending {
     Status(i32),

@@ -1,8 +1,8 @@
 //! Says why a tool failed, and what to do about failures that users are known to meet.
 
+use warpcc_action::{ActionResult, Failure, Outcome};
 use warpcc_base::Error;
 use warpcc_base::words::{contains, file_name};
-use warpcc_jobs::{Failure, JobReport, Outcome};
 use warpcc_plan::model::{Kind, Step};
 use warpcc_plan::request::{Dialect, Mark, Request};
 use warpcc_plan::{Context, link_hints};
@@ -10,7 +10,7 @@ use warpcc_plan::{Context, link_hints};
 use crate::Console;
 
 /// Returns the exit status that the compiler would give.
-pub fn report(step: &Step, result: &JobReport, context: &Context, console: &dyn Console) -> i32 {
+pub fn report(step: &Step, result: &ActionResult, context: &Context, console: &dyn Console) -> i32 {
     let Outcome::Failed(cause) = &result.outcome else { return 0 };
     let Context { request, tools, .. } = *context;
     let said = [result.printed.stderr.as_slice(), &result.printed.stdout].concat();

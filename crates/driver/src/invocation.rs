@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use warpcc_action::Command;
 use warpcc_base::words::{Word, file_name};
 use warpcc_base::{Environment, Error, Result, is_cache, is_executable_image, is_program};
-use warpcc_jobs::Command;
 use warpcc_plan::request::Dialect;
 
 /// A compiler as the user named it, and its arguments.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use warpcc_plan::Memory;
 
+use warpcc_action::{ActionResult, CacheResult, Caching, Event, Graph, Outcome};
 use warpcc_base::Result;
-use warpcc_jobs::{CacheResult, Caching, Event, Graph, JobReport, Outcome, Report};
 use warpcc_plan::model::{Kind, Meaning, Plan, Round, Step};
 use warpcc_plan::print::Printer;
 use warpcc_plan::{Context, lower};
@@ -47,12 +47,12 @@ fn run_once(mut plan: Plan, context: &Context, session: &Session) -> Result<(Rou
     let next = round.next(context);
     remove_void_programs(&round, context);
     if matches!(next, Ok(None)) {
-        session.engine.borrow().remember(&graph, &Report { jobs: round.results.clone() });
+        session.engine.borrow().remember(&graph, &round.results);
     }
     Ok((round, next?))
 }
 
-fn execute(graph: &Graph, plan: &Plan, session: &Session) -> Result<Vec<JobReport>> {
+fn execute(graph: &Graph, plan: &Plan, session: &Session) -> Result<Vec<ActionResult>> {
     let (console, total) = (session.console, plan.steps.len());
     let (mut running, mut done) = (BTreeSet::new(), 0);
     let report = session.engine.borrow_mut().run(graph, &mut |event| match event {
@@ -67,7 +67,7 @@ fn execute(graph: &Graph, plan: &Plan, session: &Session) -> Result<Vec<JobRepor
         }
     });
     console.progress(&[], total, total);
-    Ok(report?.jobs)
+    Ok(report?)
 }
 
 /// Linkers write in place, and such a program may lack kernels.
@@ -104,13 +104,14 @@ fn show(round: &Round, context: &Context, session: &Session) -> Result<()> {
     Ok(())
 }
 
-fn explanation(step: &Step, result: &JobReport) -> String {
-    match &result.cache {
+fn explanation(step: &Step, result: &ActionResult) -> String {
+    let what = match &result.cache {
         CacheResult::Hit => "cached".into(),
         CacheResult::Miss(reason) => format!("ran: {reason}"),
         CacheResult::Off if step.caching == Caching::Never => "ran: never cached".into(),
         CacheResult::Off => "ran: the cache is off".into(),
-    }
+    };
+    result.remark.iter().fold(what, |what, remark| format!("{what}; {remark}"))
 }
 
 /// On a failure, the compilers keep the depfile, and what they made of earlier sources.

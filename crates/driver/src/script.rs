@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use warpcc_base::{CALLED, Environment, Error, Result, is_script};
-use warpcc_jobs::follow::{Followed, Launch, follow};
+use warpcc_exec::follow::{Followed, Launch, follow};
 use warpcc_plan::flags;
 use warpcc_plan::request::{Dialect, Request};
 

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::{Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program};
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::{
-    Action, Caching, Command, Engine, Failure, Graph, Job, JobReport, Outcome, Settings,
-};
+use warpcc_engine::Engine;
+use warpcc_exec::Settings;
 use warpcc_plan::{Answer, Folder, Machine, Memory};
 use warpcc_toolkit::shims::{self, Shim};
 use warpcc_toolkit::{Toolkit, ptxas_of_release, stand_ins};
@@ -35,9 +35,12 @@ impl<'a> Session<'a> {
         question.env.extend(self.environment.calling(&question.program));
         let program = question.program.display().to_string();
         let graph = Graph {
-            jobs: vec![Job { refusals, ..Job::new("probe", Action::Command(question), caching) }],
+            actions: vec![Action {
+                refusals,
+                ..Action::new("probe", Program::Command(question), caching)
+            }],
         };
-        let report = self.engine.borrow_mut().run(&graph, &mut |_| {})?.jobs.remove(0);
+        let report = self.engine.borrow_mut().run(&graph, &mut |_| {})?.remove(0);
         match report.outcome {
             Outcome::Failed(Failure::Status(status)) => {
                 Ok(Answer { status, printed: report.printed })
@@ -91,13 +94,13 @@ impl Machine for Session<'_> {
     }
 
     fn memory(&self) -> Option<&dyn Memory> {
-        self.engine.borrow().cache_size().map(|_| self as &dyn Memory)
+        self.engine.borrow().cache().map(|_| self as &dyn Memory)
     }
 }
 
 impl Memory for Session<'_> {
     fn size(&self) -> u64 {
-        self.engine.borrow().cache_size().unwrap_or_default()
+        self.engine.borrow().cache().map_or(0, |cache| cache.disk.max_size)
     }
 
     fn cores(&self) -> usize {
@@ -109,12 +112,12 @@ impl Memory for Session<'_> {
     }
 
     fn note(&self, name: &str) -> Option<Vec<u8>> {
-        self.engine.borrow().note(name)
+        self.engine.borrow().cache()?.note(name)
     }
 
     fn set_note(&self, name: &str, note: &[u8]) {
         if !self.is_preview {
-            self.engine.borrow().set_note(name, &note);
+            self.engine.borrow().cache().inspect(|cache| cache.set_note(name, &note));
         }
     }
 
@@ -122,13 +125,11 @@ impl Memory for Session<'_> {
         self.engine.borrow().cached(graph)
     }
 
-    fn recall(&self, graph: &Graph) -> Option<Vec<JobReport>> {
-        (!self.is_preview)
-            .then(|| self.engine.borrow_mut().recall(graph))?
-            .map(|report| report.jobs)
+    fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>> {
+        (!self.is_preview).then(|| self.engine.borrow_mut().recall(graph))?
     }
 
     fn count(&self, name: &str) {
-        self.engine.borrow_mut().count(name);
+        self.engine.borrow().cache().inspect(|cache| cache.count(name));
     }
 }

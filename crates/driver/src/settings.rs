@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::{CacheSettings, Settings};
+use warpcc_exec::{CacheSettings, Settings};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
 

@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use warpcc_action::Command;
 use warpcc_base::words::{Word, Words, file_name};
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::Command;
 use warpcc_plan::model::Image;
 use warpcc_plan::{LinkPtxas, builtin};
 use warpcc_toolkit::shims::Shim;

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use warpcc_plan::Machine;
 
+use warpcc_action::Command;
 use warpcc_base::words::{Word, file_name, lines, word};
 use warpcc_base::{Environment, Error, Result, is_program};
-use warpcc_jobs::Command;
 use warpcc_plan::Tools;
 use warpcc_plan::request::{Dialect, Request};
 use warpcc_toolkit::shims::Shim;

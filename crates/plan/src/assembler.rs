@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use warpcc_action::Command;
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, PtxVersion};
-use warpcc_jobs::Command;
 use warpcc_toolkit::Version;
 
 use crate::context::Machine;

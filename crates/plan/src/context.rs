@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use warpcc_action::{ActionResult, Command, Graph, Printed};
 use warpcc_base::{Environment, Error, Result};
 use warpcc_fatbin::Arch;
-use warpcc_jobs::{Command, Graph, JobReport, Printed};
 use warpcc_toolkit::Toolkit;
 use warpcc_toolkit::shims::Shim;
 
@@ -87,7 +87,7 @@ pub trait Memory {
     /// For each action, whether it and those that it waits for are in the cache.
     fn cached(&self, graph: &Graph) -> Vec<bool>;
     /// The results of a graph that ran as a whole before, if nothing has changed.
-    fn recall(&self, graph: &Graph) -> Option<Vec<JobReport>>;
+    fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>>;
     /// Adds one to a count in the cache's statistics.
     fn count(&self, name: &str);
 }

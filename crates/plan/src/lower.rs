@@ -5,16 +5,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Word;
 
+use warpcc_action::{Action, Builtin, Command, Graph, WORK, is_work};
 use warpcc_base::words::file_name;
-use warpcc_jobs::{Action, Builtin, Command, Graph, Job, WORK, is_work};
 
 use crate::model::{Arg, Kind, Meaning, Piece, Plan, Program, Step, Syntax};
 
 pub fn lower(plan: &Plan) -> Graph {
-    Graph { jobs: plan.steps.iter().map(action).collect() }
+    Graph { actions: plan.steps.iter().map(action).collect() }
 }
 
-fn action(step: &Step) -> Job {
+fn action(step: &Step) -> Action {
     // With -g, a cubin records the names of its input and output.
     let in_work_folder = step.kind == Kind::Assemble
         && step.has(Meaning::Debug)
@@ -25,9 +25,9 @@ fn action(step: &Step) -> Job {
     }
     let program = match &step.program {
         Program::Builtin(builtin) => {
-            Action::Builtin(Builtin { name: builtin.name, args, run: builtin.run })
+            warpcc_action::Program::Builtin(Builtin { name: builtin.name, args, run: builtin.run })
         }
-        Program::Tool(program) => Action::Command(Command {
+        Program::Tool(program) => warpcc_action::Program::Command(Command {
             program: program.clone(),
             args,
             env: step.env.clone(),
@@ -50,7 +50,7 @@ fn action(step: &Step) -> Job {
             && is_work(file)
             && has_ending(file, &["c"])
     };
-    Job {
+    Action {
         subject: step.subject(),
         variant: step.variant(),
         inputs: once_each(step.inputs().filter(|file| declares_all || is_work(file))),
@@ -69,7 +69,7 @@ fn action(step: &Step) -> Job {
             _ => !matches!(step.kind, Kind::Bundle | Kind::Package),
         },
         weight: step.weight,
-        ..Job::new(&step.name, program, step.caching)
+        ..Action::new(&step.name, program, step.caching)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Decides what a command turns into.
 
+use warpcc_action::Command;
 use warpcc_base::{Error, Result};
-use warpcc_jobs::Command;
 
 use crate::context::{Answer, Context};
 use crate::lift::{Planned, clang, nvcc};

@@ -5,9 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use warpcc_action::{Action, Caching, WORK};
 use warpcc_base::Environment;
 use warpcc_base::words::replace;
-use warpcc_jobs::{Action, Caching, Job, WORK};
 
 use crate::lower::lower;
 use crate::model::{Plan, Program, Step};
@@ -75,16 +75,20 @@ pub fn json(plan: &Plan) -> String {
         )
         .collect();
     let graph = lower(plan);
-    let jobs = plan.steps.iter().zip(&graph.jobs).zip(graph.leaders()).enumerate();
+    let jobs = plan.steps.iter().zip(&graph.actions).zip(graph.dependencies()).enumerate();
     let jobs: Vec<Value> =
         jobs.map(|(id, ((step, job), after))| job_json(id, step, job, &after)).collect();
     format!("{:#}\n", json!({"work_folder": WORK, "jobs": jobs, "deliveries": deliveries}))
 }
 
-fn job_json(index: usize, step: &Step, job: &Job, after: &[usize]) -> Value {
-    let (program, env) = match &job.action {
-        Action::Command(command) => (text(&command.program), command.env.as_slice()),
-        Action::Builtin(builtin) => (format!("warpcc step {}", builtin.name), [].as_slice()),
+fn job_json(index: usize, step: &Step, job: &Action, after: &[usize]) -> Value {
+    let (program, env) = match &job.program {
+        warpcc_action::Program::Command(command) => {
+            (text(&command.program), command.env.as_slice())
+        }
+        warpcc_action::Program::Builtin(builtin) => {
+            (format!("warpcc step {}", builtin.name), [].as_slice())
+        }
     };
     let env: serde_json::Map<String, Value> =
         env.iter().map(|(name, value)| (text(name), text(value).into())).collect();

@@ -3,9 +3,9 @@
 
 use std::path::PathBuf;
 
+use warpcc_action::Outcome;
 use warpcc_base::words::contains;
 use warpcc_base::{Error, Result};
-use warpcc_jobs::Outcome;
 
 use crate::context::Context;
 use crate::lift::Planned;

@@ -1,8 +1,7 @@
 //! Stand-ins for headers that clang's CUDA prelude includes whether or not a toolkit has them.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use warpcc_base::{Environment, Result};
@@ -42,9 +41,5 @@ fn write(dir: &Path, name: &str, body: &str) -> io::Result<()> {
         return Ok(());
     }
     fs::create_dir_all(dir)?;
-    let mut file =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(dir)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
+    warpcc_exec::atomic::write(&path, 0o644, text.as_bytes())
 }

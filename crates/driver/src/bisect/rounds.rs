@@ -228,9 +228,7 @@ impl<'a> Rounds<'a> {
     fn save(&self) -> Result<()> {
         let path = self.folder.join("progress.json");
         let write = |path: &Path| -> std::io::Result<()> {
-            let file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            std::fs::write(&file, serde_json::to_vec(&self.progress)?)?;
-            Ok(file.persist(path).map(drop)?)
+            warpcc_exec::atomic::write(path, 0o600, &serde_json::to_vec(&self.progress)?)
         };
         write(&path).map_err(|error| Error::io("write", &path, error))
     }

@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use warpcc_action::Printed;
 use warpcc_base::Error;
 use warpcc_base::words::Words;
-use warpcc_jobs::Printed;
 
 pub type Outcome<T = Printed> = std::result::Result<T, String>;
 

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Words;
 
+use warpcc_action::{Command, WORK};
 use warpcc_base::words::{Word, contains, file_name, fingerprint, join, replace, word};
 use warpcc_base::{Environment, Error, Result, is_program};
-use warpcc_jobs::{Command, WORK};
 
 use super::clang_targets::{Targets, UNKNOWN_ARCH};
 use super::files;

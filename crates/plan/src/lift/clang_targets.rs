@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use warpcc_action::Command;
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, Suffix};
-use warpcc_jobs::Command;
 
 use crate::assembler::Assembler;
 use crate::builtins::ptx_header;

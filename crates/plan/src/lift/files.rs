@@ -6,8 +6,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use warpcc_action::{WORK, is_plain, is_work};
 use warpcc_base::words::word;
-use warpcc_jobs::{WORK, is_plain, is_work};
 
 use crate::model::{Arg, Kind, Meaning, Piece, Step};
 use crate::request::Request;

@@ -3,9 +3,9 @@
 
 use std::path::Path;
 
+use warpcc_action::Command;
 use warpcc_base::words::{Word, lines, word};
 use warpcc_base::{Result, is_script};
-use warpcc_jobs::Command;
 
 use crate::context::Context;
 use crate::model::{Effects, Plan, Step, Syntax};

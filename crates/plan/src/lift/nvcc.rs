@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use warpcc_action::{Caching, Command, WORK, is_work};
 use warpcc_base::words::{Word, contains, file_name, fingerprint, lines, word};
 use warpcc_base::{Environment, Result, is_program};
-use warpcc_jobs::{Caching, Command, WORK, is_work};
 
 use super::nvcc_listing::{Listing, MARK, Variables};
 use super::nvcc_names::{self, Literals};

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use memchr::memmem;
+use warpcc_action::WORK;
 use warpcc_base::Result;
 use warpcc_base::words::{contains, join, replace, word};
-use warpcc_jobs::WORK;
 use warpcc_toolkit::Layout;
 
 use super::nvcc_names::Literals;

@@ -8,8 +8,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use memchr::memmem;
+use warpcc_action::WORK;
 use warpcc_base::words::{replace, word};
-use warpcc_jobs::WORK;
 
 use crate::model::Names;
 use crate::shell::PLACEHOLDER;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::{WORK, is_plain};
 use warpcc_base::words::file_name;
-use warpcc_jobs::{WORK, is_plain};
 
 pub fn plain_name(name: &[u8]) -> String {
     // Leaves room for what tools and later steps append, and keeps the extension.

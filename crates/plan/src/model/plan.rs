@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use warpcc_action::{ActionResult, Outcome};
 use warpcc_base::Result;
-use warpcc_jobs::{JobReport, Outcome};
 
 use super::{Kind, Names, Step};
 use crate::context::Context;
@@ -21,7 +21,7 @@ pub struct Plan {
     /// Asked after the plan has run, from the last to the first, until one gives a next plan.
     pub sequels: Vec<Sequel>,
     /// The steps' results, if the cache has given them all already.
-    pub recalled: Option<Vec<JobReport>>,
+    pub recalled: Option<Vec<ActionResult>>,
 }
 
 /// The one way for work to depend on an earlier result. It may void steps of the round, and
@@ -40,7 +40,7 @@ pub struct Delivery {
 /// A plan that has run, with a result for each step.
 pub struct Round {
     pub plan: Plan,
-    pub results: Vec<JobReport>,
+    pub results: Vec<ActionResult>,
     /// The user gets neither the messages nor the files of these steps, and their failures do not count.
     pub void: Vec<bool>,
     /// Why, for `--explain`.
@@ -105,11 +105,11 @@ impl Plan {
 }
 
 impl Round {
-    pub fn new(plan: Plan, results: Vec<JobReport>) -> Self {
+    pub fn new(plan: Plan, results: Vec<ActionResult>) -> Self {
         Self { void: vec![false; results.len()], plan, results, reason: None }
     }
 
-    pub fn steps(&self) -> impl Iterator<Item = (&Step, &JobReport)> + Clone {
+    pub fn steps(&self) -> impl Iterator<Item = (&Step, &ActionResult)> + Clone {
         self.plan.steps.iter().zip(&self.results)
     }
 

@@ -5,9 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Words;
 
+use warpcc_action::{Caching, Placement, Printed};
 use warpcc_base::words::file_name;
 use warpcc_fatbin::Arch;
-use warpcc_jobs::{Caching, Placement, Printed};
 
 use super::{Arg, Effects, Meaning, Piece, Syntax};
 

@@ -1,7 +1,7 @@
 //! What the compilers do once a step has failed, and when steps get in each other's way.
 
+use warpcc_action::ActionResult;
 use warpcc_base::Result;
-use warpcc_jobs::JobReport;
 
 use crate::context::Context;
 use crate::model::{Meaning, Plan, Round};
@@ -28,7 +28,7 @@ pub fn go_on_after_failure(round: &mut Round, context: &Context) -> Result<Optio
 /// Steps that turn out to write one file run again in the compiler's order, so that the last has
 /// the last word.
 pub fn order_shared_files(round: &mut Round, _: &Context) -> Result<Option<Plan>> {
-    let shares_file = |result: &JobReport| {
+    let shares_file = |result: &ActionResult| {
         let writers = |file| round.results.iter().filter(|it| it.side_files.contains(file)).count();
         result.side_files.iter().any(|file| writers(file) > 1)
     };

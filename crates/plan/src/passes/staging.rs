@@ -4,8 +4,8 @@
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Word;
 
+use warpcc_action::{WORK, is_work};
 use warpcc_base::words::{file_name, join};
-use warpcc_jobs::{WORK, is_work};
 
 use crate::builtins::depfile;
 use crate::model::{Delivery, Kind, Meaning, Names, Piece, Plan, Step, Syntax};

@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::Path;
 use warpcc_base::words::Word;
 
+use warpcc_action::{Outcome, is_work};
 use warpcc_base::Result;
 use warpcc_base::words::contains;
 use warpcc_fatbin::DeviceCode;
-use warpcc_jobs::{Outcome, is_work};
 
 use super::shortcut::Shortcut;
 use crate::builtins::io::{self, read, split, write_output};

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fmt::Write;
 
-use warpcc_jobs::WORK;
+use warpcc_action::WORK;
 use warpcc_plan::model::{Plan, Program};
 use warpcc_plan::request::Dialect;
 use warpcc_plan::{Context, Decision, flags, lower};
@@ -38,7 +38,7 @@ fn describe(plan: &Plan, machine: &Recording) -> String {
             && !word.ends_with("/include")
     };
     let mut text = String::new();
-    for (index, (step, after)) in plan.steps.iter().zip(lower(plan).leaders()).enumerate() {
+    for (index, (step, after)) in plan.steps.iter().zip(lower(plan).dependencies()).enumerate() {
         let program = match &step.program {
             Program::Tool(path) => machine.neutral(&path.to_string_lossy()),
             Program::Builtin(builtin) => format!("step {}", builtin.name),

@@ -10,9 +10,9 @@ use std::{env, fs, process};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
+use warpcc_action::{ActionResult, Command, Graph, Printed, WORK};
 use warpcc_base::words::fingerprint;
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::{Command, Graph, JobReport, Printed, WORK};
 use warpcc_plan::{Answer, Folder, Machine, Memory, Tools};
 use warpcc_toolkit::shims::Shim;
 use warpcc_toolkit::{Layout, Release, Toolkit};
@@ -196,9 +196,9 @@ impl Memory for EmptyCache {
     }
     fn set_note(&self, _: &str, _: &[u8]) {}
     fn cached(&self, graph: &Graph) -> Vec<bool> {
-        vec![false; graph.jobs.len()]
+        vec![false; graph.actions.len()]
     }
-    fn recall(&self, _: &Graph) -> Option<Vec<JobReport>> {
+    fn recall(&self, _: &Graph) -> Option<Vec<ActionResult>> {
         None
     }
     fn count(&self, _: &str) {}

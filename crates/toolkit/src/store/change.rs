@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::{LockFile, signals};
+use warpcc_exec::{LockFile, signals};
 
 use crate::Notify;
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use warpcc_base::{Environment, Error, Result};
-use warpcc_jobs::signals;
+use warpcc_exec::signals;
 
 use super::change::{Change, POLL};
 use crate::folders::{entries, name_of};

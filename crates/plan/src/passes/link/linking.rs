@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use warpcc_action::{ActionResult, Outcome};
 use warpcc_base::Result;
-use warpcc_jobs::{JobReport, Outcome};
 
 use super::inputs::Inputs;
 use super::line::Line;
@@ -118,7 +118,7 @@ impl Linking {
     }
 
     /// Takes the trace out of a trial's result. Returns whether the rest is as it would have been.
-    pub fn learn(&mut self, link: &mut JobReport, context: &Context) -> bool {
+    pub fn learn(&mut self, link: &mut ActionResult, context: &Context) -> bool {
         let Context { request, environment, .. } = *context;
         let trace = Trace::read(&std::mem::take(&mut link.printed.stdout), &environment.cwd);
         let is_whole_program = link.outcome == Outcome::Succeeded && !request.has(Mark::Shared);

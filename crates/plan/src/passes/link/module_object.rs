@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use object::elf;
-use warpcc_jobs::{Caching, Printed};
+use warpcc_action::{Caching, Printed};
 
 use super::contents::{Contents, for_each_object};
 use crate::builtins::io::{Outcome, write};

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::Command;
 use warpcc_base::words::{Word, contains, file_name, join};
 use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, OffloadKind, PtxVersion};
-use warpcc_jobs::Command;
 
 use super::inputs::Inputs;
 use super::line::Line;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::Caching;
 use warpcc_base::words::{Word, join};
-use warpcc_jobs::Caching;
 
 use crate::context::Context;
 use crate::model::{Kind, Meaning, Plan};

@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Word;
 
+use warpcc_action::is_work;
 use warpcc_base::words::{file_name, lines, word};
-use warpcc_jobs::is_work;
 
 use crate::model::{Arg, Meaning, Program, Step};
 use crate::request::Request;

@@ -19,8 +19,8 @@ use std::rc::Rc;
 use std::time::Duration;
 use warpcc_base::words::Word;
 
+use warpcc_action::Caching;
 use warpcc_base::{Environment, Result};
-use warpcc_jobs::Caching;
 
 use self::candidate::{Candidate, Fault, Start};
 use self::choice::Slack;

@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use warpcc_action::is_work;
 use warpcc_base::words::{Word, contains, fingerprint};
-use warpcc_jobs::is_work;
 
 use super::search::Search;
 use crate::model::{Arg, Meaning, Step};

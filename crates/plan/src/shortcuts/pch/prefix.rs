@@ -7,8 +7,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::WORK;
 use warpcc_base::words::{contains, lines};
-use warpcc_jobs::WORK;
 
 use super::directives::{self, Guard, Line};
 use super::search::{Origin, Search};

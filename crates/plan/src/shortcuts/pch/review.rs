@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use warpcc_action::{ActionResult, CacheResult, Failure, Outcome};
 use warpcc_base::words::{fingerprint, lines, word};
-use warpcc_jobs::{CacheResult, Failure, JobReport, Outcome};
 
 use super::candidate::{Candidate, Fault};
 use super::steps::Files;
@@ -14,7 +14,7 @@ use crate::model::Round;
 
 const COUNT: &str = "compiles redone without a precompiled header";
 
-fn complaint(job: &JobReport) -> Option<String> {
+fn complaint(job: &ActionResult) -> Option<String> {
     let Outcome::Failed(failure) = &job.outcome else { return None };
     if let Failure::Message(why) = failure {
         return Some(why.clone());

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use warpcc_action::WORK;
 use warpcc_base::words::{Word, contains, fingerprint, join, word};
-use warpcc_jobs::WORK;
 
 use super::fixed::{Fixed, audit_step};
 use super::ir_checks::{compare_step, suspects_step};

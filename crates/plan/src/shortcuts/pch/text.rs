@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use warpcc_action::WORK;
 use warpcc_base::words::{fingerprint, lines, replace, word};
-use warpcc_jobs::WORK;
 
 use crate::builtins::depfile::{Rule, escape};
 use crate::builtins::io::{Outcome, read, split, write_output};

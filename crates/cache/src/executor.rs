@@ -1,0 +1,270 @@
+//! The executor that takes results from the cache, and keeps those of the executor below.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use warpcc_action::{
+    Action, ActionResult, Attempt, CacheResult, Claim, Contents, Digest, Error, Executor, Graph,
+    Miss, Outcome, Pending, Placement, Results, is_work,
+};
+use warpcc_exec::Workspace;
+use warpcc_exec::publish::{is_sole_name, publish, replace};
+
+use crate::Cache;
+use crate::artifacts::{Artifacts, unshare};
+use crate::backend::Kind;
+use crate::files::StatCache;
+use crate::key::Key;
+use crate::manifest::{Candidate, Entry};
+use crate::observe::Recorder;
+
+pub struct CachingExecutor {
+    inner: Box<dyn Executor>,
+    cache: Arc<Cache>,
+    workspace: Arc<Workspace>,
+    artifacts: Artifacts,
+    stat_cache: Mutex<StatCache>,
+    /// A hit may leave its outputs in the cache until they are needed, at the risk of [`Error::Lost`].
+    promises: bool,
+}
+
+impl Executor for CachingExecutor {
+    fn inner(&self) -> Option<&dyn Executor> {
+        Some(&*self.inner)
+    }
+
+    fn run(&self, action: &Action, attempt: &mut Attempt) -> Result<ActionResult, Error> {
+        let exposed = self.place_inputs(action)?;
+        let Some(miss) = attempt.miss else {
+            self.artifacts.forget(&exposed);
+            return self.inner.run(action, attempt);
+        };
+        let (mut result, refusal) = self.record(action, attempt, &exposed)?;
+        let miss = refusal.as_ref().unwrap_or(miss);
+        if result.outcome != Outcome::Skipped && !result.was_killed() {
+            self.cache.tally(action, Err(miss));
+        }
+        result.cache = CacheResult::Miss(miss.reason.clone());
+        Ok(result)
+    }
+
+    fn open(&self, path: &Path) -> Result<Option<Contents>, Error> {
+        match self.artifacts.get(path) {
+            Some(artifact) if !artifact.is_on_disk() => artifact.open(&self.cache.store),
+            _ => self.inner.open(path),
+        }
+    }
+
+    fn results(&self) -> Option<&dyn Results> {
+        Some(self)
+    }
+}
+
+impl Results for CachingExecutor {
+    fn look_up(&self, action: &Action) -> Result<ActionResult, Pending> {
+        if !action.is_cacheable() {
+            return Err(Pending::default());
+        }
+        let key = self.key(action).map_err(|miss| Pending { key: None, miss: Some(miss) })?;
+        let name = Digest::of(&key);
+        let last = self.cache.swap_history(action, &key);
+        self.find(action, name).map_err(|stale| {
+            let last: Option<Key> = last.and_then(|last| last.decode());
+            let miss = last.as_ref().and_then(|last| key.change_from(last)).or(stale);
+            let unexplained = if last.is_some() { Miss::UNKEPT } else { Miss::FIRST };
+            Pending { key: Some(name), miss: miss.or(Some(Miss::plain(unexplained))) }
+        })
+    }
+
+    fn take(&self, action: &Action, key: Digest) -> Option<ActionResult> {
+        self.find(action, key).ok()
+    }
+
+    fn refresh(&self) {
+        self.stat_cache.lock().unwrap().forget();
+    }
+
+    fn claimant(&self, key: Digest) -> Option<i32> {
+        self.cache.claimant(key)
+    }
+
+    fn claim(&self, key: Digest) -> Option<Claim> {
+        self.cache.claim(key)
+    }
+
+    fn remember(&self, graph: &Graph, results: &[ActionResult]) {
+        self.cache.insert_graph(graph, results);
+    }
+
+    fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>> {
+        let entries = self.cache.find_graph(graph, &mut self.stat_cache.lock().unwrap())?;
+        let results = || graph.actions.iter().zip(&entries);
+        results().try_for_each(|(action, entry)| self.restore(action, entry))?;
+        results().for_each(|(action, entry)| self.cache.tally(action, Ok(entry.time)));
+        Some(entries.iter().map(Entry::result).collect())
+    }
+
+    fn cached(&self, graph: &Graph) -> Vec<bool> {
+        let mut stat_cache = StatCache::default();
+        let mut written: HashMap<PathBuf, Option<Digest>> = HashMap::new();
+        let is_cached = |action: &Action| {
+            let cache = Some(&self.cache).filter(|_| action.is_cacheable())?;
+            let digest = |input: &PathBuf| match written.get(input) {
+                None if !is_work(input) => cache.digest(&cache.cwd.join(input)).ok(),
+                digest => digest.copied(),
+            };
+            let key =
+                cache.key(action, action.inputs.iter().map(digest).collect::<Option<_>>()?).ok()?;
+            let work_has = |path: &Path| written.get(path).is_some_and(Option::is_some);
+            let entry: Entry =
+                cache.find(action, Digest::of(&key), &mut stat_cache, &work_has).ok()?.entry;
+            written.extend(action.outputs.iter().map(|path| (path.clone(), None)));
+            written
+                .extend(entry.outputs.iter().map(|(path, blob)| (path.into(), Some(blob.digest))));
+            Some(())
+        };
+        graph.actions.iter().map(is_cached).map(|found| found.is_some()).collect()
+    }
+}
+
+impl CachingExecutor {
+    pub fn new(
+        inner: Box<dyn Executor>,
+        cache: Arc<Cache>,
+        workspace: Arc<Workspace>,
+        promises: bool,
+    ) -> Self {
+        let (artifacts, stat_cache) = Default::default();
+        Self { inner, cache, workspace, artifacts, stat_cache, promises }
+    }
+
+    fn key(&self, action: &Action) -> Result<Key, Miss> {
+        let digest = |input: &PathBuf| match self.artifacts.get(input) {
+            Some(artifact) => Ok(artifact.blob.map(|blob| blob.digest)),
+            None => self.workspace.locate(input).map_or(Ok(None), |path| self.cache.digest(&path)),
+        };
+        self.cache.key(action, action.inputs.iter().map(digest).collect::<Result<_, _>>()?)
+    }
+
+    /// Takes a key's result from the cache.
+    fn find(&self, action: &Action, name: Digest) -> Result<ActionResult, Option<Miss>> {
+        // Only the action's program knows whether it replaces a link or writes through it.
+        let is_linked = |path: &PathBuf| {
+            !is_work(path) && !is_sole_name(&self.workspace.settings.cwd.join(path))
+        };
+        if action.outputs.iter().any(is_linked) {
+            return Err(Some(Miss::uncacheable("an output is a link or a device")));
+        }
+        let work_has = |path: &Path| match self.artifacts.get(path) {
+            Some(artifact) => artifact.blob.is_some(),
+            None => self.workspace.locate(path).is_some_and(|path| path.exists()),
+        };
+        let found: Candidate =
+            self.cache.find(action, name, &mut self.stat_cache.lock().unwrap(), &work_has)?;
+        if action.outputs.iter().any(|output| !is_work(output)) {
+            self.refresh();
+        }
+        self.restore(action, &found.entry).ok_or_else(|| {
+            self.cache.store.remove(Kind::Manifest, name);
+            Miss::plain(Miss::LOST)
+        })?;
+        self.cache.tally(action, Ok(found.entry.time));
+        let result = found.entry.result();
+        Ok(ActionResult { kept: Some(Arc::new(found)), ..result })
+    }
+
+    /// Writes the outputs outside the work folder. The rest are only promised, if losing one
+    /// would not repeat an action that is never cached.
+    fn restore(&self, action: &Action, entry: &Entry) -> Option<()> {
+        let is_promised = self.promises && self.artifacts.lists_inputs_of(action);
+        let mut files = Vec::new();
+        for (path, blob) in &entry.outputs {
+            if !is_promised || !is_work(path) {
+                files.push((self.cache.store.load(blob)?, Path::new(path)));
+            }
+        }
+        let (inside, outside): (Vec<_>, _) = files.into_iter().partition(|(_, path)| is_work(path));
+        let outside =
+            outside.into_iter().map(|(contents, path)| (contents, path, Placement::Overwrite));
+        publish(outside.collect(), &self.workspace.settings.cwd).ok()?;
+        if is_promised {
+            self.artifacts.add(action, &entry.outputs, false);
+            return Some(());
+        }
+        let work = self.workspace.work().ok()?;
+        self.artifacts.forget(&action.outputs);
+        for output in action.outputs.iter().filter(|output| is_work(output)) {
+            work.make_room(output).ok()?;
+        }
+        inside
+            .into_iter()
+            .try_for_each(|(contents, path)| replace(contents, &work.make_room(path)?))
+            .ok()
+    }
+
+    /// Returns the work files that the action may change. For a barrier, that is all of them.
+    fn place_inputs(&self, action: &Action) -> Result<Vec<PathBuf>, Error> {
+        let (store, work) = (&self.cache.store, self.workspace.work()?);
+        let mut exposed = action.outputs.clone();
+        let mut needed: Vec<_> =
+            action.inputs.iter().filter_map(|path| self.artifacts.get(path)).collect();
+        if action.barrier {
+            needed = self.artifacts.all();
+            exposed.extend(needed.iter().map(|artifact| artifact.path.clone()));
+        }
+        for artifact in needed {
+            artifact.place(store, work)?;
+            if exposed.iter().any(|path| *path == artifact.path) {
+                unshare(&work.locate(&artifact.path, &self.workspace.settings.cwd))?;
+            }
+        }
+        Ok(exposed)
+    }
+
+    /// Runs an action under watch. Also returns why its result was not kept.
+    fn record(
+        &self,
+        action: &Action,
+        attempt: &Attempt,
+        exposed: &[PathBuf],
+    ) -> Result<(ActionResult, Option<Miss>), Error> {
+        let (settings, work) = (&self.workspace.settings, self.workspace.work()?);
+        let undeclared = Mutex::new(Vec::new());
+        let undelivered = Mutex::new(None);
+        let fetch = |path: &Path| match self
+            .artifacts
+            .get(path)
+            .map(|artifact| artifact.place(&self.cache.store, work))
+        {
+            Some(Ok(())) => undeclared.lock().unwrap().push(path.to_owned()),
+            Some(Err(error)) => *undelivered.lock().unwrap() = Some(error),
+            None => {}
+        };
+        let mut recorder = Recorder::new(action, settings, &self.cache.files, work, &fetch);
+        // Taken again, now that the inputs are in place and any change to them will be noticed.
+        let name = self.key(action).map(|key| Digest::of(&key));
+        let is_listed = self.artifacts.lists_inputs_of(action);
+        let mut watched =
+            Attempt { miss: None, stopper: attempt.stopper, observer: Some(&mut recorder) };
+        let mut result = self.inner.run(action, &mut watched)?;
+        result.side_files = recorder.side_files();
+        undelivered.lock().unwrap().take().map_or(Ok(()), Err)?;
+        self.artifacts.forget(exposed);
+        self.artifacts.forget(&undeclared.lock().unwrap());
+        if !result.is_worth_keeping(action) {
+            return Ok((result, None));
+        }
+        let kept = name.and_then(|name| {
+            let kept = recorder
+                .finish()
+                .and_then(|found| self.cache.insert(action, name, found, &result, work));
+            kept.map_err(|why| Miss::uncacheable(&why))
+        });
+        if let (Ok(kept), true) = (&kept, is_listed) {
+            self.artifacts.add(action, &kept.entry.outputs, true);
+        }
+        let refusal = kept.map(|kept| result.kept = Some(Arc::new(kept))).err();
+        Ok((result, refusal))
+    }
+}

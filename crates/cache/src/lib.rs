@@ -1,0 +1,34 @@
+//! Results by content.
+//!
+//! An action's key names a manifest. The manifest holds a few results, each with the dependencies
+//! that the action was seen to have. The first whose dependencies still hold is a hit.
+//!
+//! Start at [`CachingExecutor`].
+
+#![forbid(unsafe_code)]
+
+mod absences;
+mod artifacts;
+mod backend;
+mod cache;
+mod dependencies;
+mod disk;
+mod encoded;
+mod executor;
+mod files;
+mod graphs;
+mod history;
+mod key;
+mod manifest;
+mod observe;
+mod record;
+mod stamp;
+mod store;
+mod usage;
+mod variables;
+
+pub use backend::{Backend, Fill, Kind};
+pub use cache::Cache;
+pub use disk::Disk;
+pub use executor::CachingExecutor;
+pub use usage::{StageStats, Stats};

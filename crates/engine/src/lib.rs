@@ -1,0 +1,8 @@
+//! Runs graphs of actions through a stack of executors. `stack.rs` lists them.
+//!
+//! This crate knows nothing about CUDA, prints nothing and never reads the process environment.
+
+mod engine;
+mod stack;
+
+pub use engine::Engine;
