@@ -44,9 +44,6 @@ pub struct Options {
     /// Only the first N entries of each
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Write a chart of the ratios
-    #[arg(long, value_name = "SVG")]
-    chart: Option<PathBuf>,
 }
 
 fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
@@ -91,7 +88,7 @@ pub fn run(options: &Options) -> Result {
     println!(
         "\nwarpcc's own process peaked at {own_memory:.0} MB. Its machine code was the bare compiler's in every workload."
     );
-    options.chart.iter().try_for_each(|file| Ok(fs::write(file, table::chart(&rows))?))
+    Ok(())
 }
 
 fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<Row>> {

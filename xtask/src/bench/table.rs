@@ -1,4 +1,4 @@
-//! The results, as Markdown tables and as a chart.
+//! The results, as Markdown tables.
 
 use std::collections::BTreeMap;
 
@@ -67,38 +67,4 @@ pub fn heading(dialect: Dialect) -> String {
 
 fn front_end(dialect: Dialect) -> &'static str {
     if dialect == Dialect::Nvcc { "nvcc" } else { "clang" }
-}
-
-/// A bar for each row, on a logarithmic scale from 1x.
-pub fn chart(rows: &[Row]) -> String {
-    const ORIGIN: f64 = 400.0;
-    const PER_DOUBLING: f64 = 85.0;
-    let height = 50 + 16 * rows.len();
-    let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"900\" height=\"{height}\" font-family=\"sans-serif\" font-size=\"11\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n\
-         <text x=\"10\" y=\"16\" font-size=\"13\">Wall time of the fastest peer over warpcc's</text>\n"
-    );
-    for doublings in 0..6 {
-        let x = ORIGIN + PER_DOUBLING * f64::from(doublings);
-        svg += &format!(
-            "<path d=\"M{x} 36V{height}\" stroke=\"#ccc\"/><text x=\"{x}\" y=\"31\" text-anchor=\"middle\">{}x</text>\n",
-            1 << doublings
-        );
-    }
-    for (index, row) in rows.iter().enumerate() {
-        let (ratio, y) = (row.ratio(|sample| sample.wall), 50 + 16 * index);
-        let length = (ratio.log2() * PER_DOUBLING).clamp(-100.0, 450.0);
-        let colour = if row.dialect == Dialect::Nvcc { "#4c9141" } else { "#3b6ea5" };
-        let label =
-            format!("{}, {}, {}", front_end(row.dialect), row.workload, row.scenario.name());
-        svg += &format!(
-            "<text x=\"10\" y=\"{y}\">{}</text><path d=\"M{ORIGIN} {}h{length:.0}\" stroke=\"{colour}\" stroke-width=\"11\"/>\
-             <text x=\"{:.0}\" y=\"{y}\">{ratio:.1}x</text>\n",
-            label.replace('&', "&amp;").replace('<', "&lt;"),
-            y - 4,
-            ORIGIN + length.max(0.0) + 4.0,
-        );
-    }
-    svg + "</svg>\n"
 }
