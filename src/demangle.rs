@@ -17,6 +17,21 @@ pub fn name(symbol: &str) -> String {
     demangle(symbol, DemangleOptions::new().no_params().no_return_type())
 }
 
+/// `scale` for `scale<float>`, and `Box::open` for `Box<int>::open<2>`.
+pub fn template(name: &str) -> String {
+    let mut depth = 0_usize;
+    let is_outside = |c: &char| {
+        let before = depth;
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        before == 0 && depth == 0
+    };
+    name.chars().filter(is_outside).collect()
+}
+
 fn demangle(symbol: &str, options: DemangleOptions) -> String {
     let symbol = without_unit_id(symbol);
     let attempt = || {

@@ -7,7 +7,9 @@ mod demangle;
 mod device_files;
 mod kernel_list;
 mod output;
+mod past;
 mod terminal;
+mod units;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -92,3 +92,10 @@ pub fn table(out: &mut Report, align: &str, rows: &[Vec<String>]) {
         writeln!(out, "{}", line.trim_end());
     }
 }
+
+/// It is removed when it is dropped.
+pub fn temporary_file(bytes: &[u8], folder: &Path) -> Result<tempfile::NamedTempFile> {
+    tempfile::NamedTempFile::new_in(folder)
+        .and_then(|mut file| file.write_all(bytes).map(|()| file))
+        .map_err(|error| Error::io("write in", folder, error))
+}

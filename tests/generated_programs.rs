@@ -17,10 +17,10 @@ fn assert_same(dialect: Dialect, shortcuts: &[&str]) {
 
 #[test]
 fn clang() {
-    assert_same(Dialect::Clang, &["precompile", "embed-fatbin"]);
+    assert_same(Dialect::Clang, &["precompile", "embed GPU code"]);
 }
 
 #[test]
 fn nvcc() {
-    assert_same(Dialect::Nvcc, &["drop-device-bodies", "embed-fatbin"]);
+    assert_same(Dialect::Nvcc, &["strip kernel bodies", "embed GPU code"]);
 }

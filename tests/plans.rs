@@ -45,10 +45,10 @@ fn the_graph_says_what_waits_for_what() {
     );
     #[rustfmt::skip]
     assert_eq!(nvcc, [
-        "preprocess null []", "cudafe++ null [0]", "drop-device-bodies null [1]",
+        "preprocess null []", "cudafe++ null [0]", "strip kernel bodies null [1]",
         "preprocess sm_80 []", "cicc sm_80 [1,3]", "ptxas sm_80 [4]",
         "preprocess sm_90 []", "cicc sm_90 [1,6]", "ptxas sm_90 [7]", "fatbinary null [5,8]",
-        "empty fatbin null []", "host compile null [2,7,10]", "embed-fatbin null [9,11]",
+        "placeholder GPU code null []", "host compile null [2,7,10]", "embed GPU code null [9,11]",
     ]);
     assert_eq!(sandbox.list("."), ["k.cu"]);
 }

@@ -82,7 +82,7 @@ impl Project {
     fn compare(&self, source: &str) -> usize {
         let ours = self.agree(source);
         assert!(ours.status.success(), "{ours}");
-        self.explain(source).matches("check-ir ").count()
+        self.explain(source).matches("check header use ").count()
     }
 
     fn edit(&self, source: &str, text: &str) {
@@ -124,7 +124,7 @@ fn every_known_header_is_invisible() {
         project.sandbox.ok(&project.ours("a.cu"));
         project.edit("a.cu", &source);
         assert_eq!(project.compare("a.cu"), 2);
-        assert_eq!(project.explain("a.cu").matches("compare-ir").count(), 2);
+        assert_eq!(project.explain("a.cu").matches("compare with plain parse").count(), 2);
     }
 }
 
@@ -161,7 +161,7 @@ fn the_toolkits_libraries_are_fixed() {
         Project::with_cuda_headers("22", "--cuda-device-only -isystem $CUDA/include/../include");
     let source = format!("#include <cooperative_groups.h>\n#include <thrust/pair.h>\n{KERNEL}");
     assert_eq!(project.settle(&source), 1);
-    assert!(project.explain("a.cu").contains("compare-ir"));
+    assert!(project.explain("a.cu").contains("compare with plain parse"));
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn unknown_headers_are_checked_on_one_arch_and_used_on_all() {
     project.fixed("extern \"C\" int start(); static int started = start();");
     project.edit("a.cu", &format!("#include <fixed>\n{KERNEL}"));
     assert_eq!(project.compare("a.cu"), 4);
-    assert_eq!(project.explain("a.cu").matches("parse for check").count(), 2);
+    assert_eq!(project.explain("a.cu").matches("parse header to compare").count(), 2);
 }
 
 #[test]

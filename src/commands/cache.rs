@@ -19,7 +19,7 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Remove every entry, and the statistics
+    /// Remove every entry, the statistics and the history of builds
     Clear,
 }
 
@@ -35,6 +35,7 @@ pub fn run(action: Action, environment: &Environment) -> Result<ExitCode> {
         Action::Clear => {
             let size = cache.size();
             cache.clear()?;
+            warpcc_driver::history::clear(environment)?;
             writeln!(report, "Removed {} from {}", in_units(size), cache.dir.display());
         }
     }
@@ -44,11 +45,11 @@ pub fn run(action: Action, environment: &Environment) -> Result<ExitCode> {
 fn describe(cache: &Disk, stats: &Stats, report: &mut Report) {
     writeln!(report, "Folder  {}", cache.dir.display());
     writeln!(report, "Size    {} of {}", in_units(cache.size()), in_units(cache.max_size));
-    writeln!(report, "\n{:<20}{:>10}{:>10}{:>14}", "Stage", "Hits", "Misses", "Time saved");
+    writeln!(report, "\n{:<26}{:>10}{:>10}{:>14}", "Stage", "Hits", "Misses", "Time saved");
     let stages = stats.stages.iter().map(|(name, stage)| (name.as_str(), *stage));
     for (name, StageStats { hits, misses, time_saved }) in stages.chain([("total", stats.total())])
     {
-        writeln!(report, "{name:<20}{hits:>10}{misses:>10}{:>12.1} s", time_saved.as_secs_f64());
+        writeln!(report, "{name:<26}{hits:>10}{misses:>10}{:>12.1} s", time_saved.as_secs_f64());
     }
     list("Reasons for misses", &stats.misses, report);
     list("Other counts", &stats.counts, report);

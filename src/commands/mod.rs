@@ -10,10 +10,12 @@ mod inspect;
 mod kernels;
 mod prune;
 mod reference;
+mod report;
 mod shims;
 mod step;
 mod suggestion;
 mod toolkit;
+mod why;
 
 use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
@@ -40,6 +42,8 @@ enum Command {
     Cache(cache::Action),
     /// Make a folder whose nvcc and clang++ are warpcc, for builds that want a toolkit
     Shims(shims::Args),
+    Report(report::Report),
+    Why(why::Why),
     Inspect(inspect::Inspect),
     Kernels(kernels::Kernels),
     Check(check::Check),
@@ -73,6 +77,8 @@ pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
         Command::Cache(action) => cache::run(action, environment),
         Command::Shims(args) => shims::run(args, environment),
         Command::Completions(args) => completions::run(args, Command::command(), environment),
+        Command::Report(command) => command.run(environment),
+        Command::Why(command) => command.run(environment),
         Command::Inspect(command) => command.run(),
         Command::Kernels(command) => command.run(environment),
         Command::Clangd(command) => command.run(environment),

@@ -52,6 +52,9 @@ pub trait Results {
 
     /// For each action, whether it and those that it waits for would be hits. Nothing is counted.
     fn cached(&self, graph: &Graph) -> Vec<bool>;
+
+    /// Makes a recalled graph's results the last ones, which the next miss is explained against.
+    fn revisit(&self, _graph: &Graph) {}
 }
 
 /// An action that has to run.

@@ -26,6 +26,8 @@ pub struct ActionResult {
     pub printed: Printed,
     pub cache: CacheResult,
     pub time: Duration,
+    /// For a hit, the time that the action took when it ran.
+    pub saved: Duration,
     pub peak_memory: u64,
     /// The real paths of the undeclared files that a watched action made or replaced outside the
     /// work folder.
@@ -67,6 +69,7 @@ impl ActionResult {
             printed: Printed::default(),
             cache: CacheResult::Off,
             time: Duration::ZERO,
+            saved: Duration::ZERO,
             peak_memory: 0,
             side_files: Vec::new(),
             remark: None,

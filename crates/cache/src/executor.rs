@@ -98,14 +98,26 @@ impl Results for CachingExecutor {
     }
 
     fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>> {
-        let entries = self.cache.find_graph(graph, &mut self.stat_cache.lock().unwrap())?;
-        let results = || graph.actions.iter().zip(&entries);
+        let whole = Arc::new(self.cache.find_graph(graph, &mut self.stat_cache.lock().unwrap())?);
+        let results = || graph.actions.iter().zip(&whole.entry);
         results().try_for_each(|(action, entry)| self.restore(action, entry))?;
         results().for_each(|(action, entry)| self.cache.tally(action, Ok(entry.time)));
-        Some(entries.iter().map(Entry::result).collect())
+        let result = |entry: &Entry| ActionResult { kept: Some(whole.clone()), ..entry.result() };
+        Some(whole.entry.iter().map(result).collect())
     }
 
     fn cached(&self, graph: &Graph) -> Vec<bool> {
+        self.visit(graph, |_, _| {})
+    }
+
+    fn revisit(&self, graph: &Graph) {
+        self.visit(graph, |action, key| drop(self.cache.swap_history(action, key)));
+    }
+}
+
+impl CachingExecutor {
+    /// Finds each action's result without taking it.
+    fn visit(&self, graph: &Graph, on_key: impl Fn(&Action, &Key)) -> Vec<bool> {
         let mut stat_cache = StatCache::default();
         let mut written: HashMap<PathBuf, Option<Digest>> = HashMap::new();
         let is_cached = |action: &Action| {
@@ -116,6 +128,7 @@ impl Results for CachingExecutor {
             };
             let key =
                 cache.key(action, action.inputs.iter().map(digest).collect::<Option<_>>()?).ok()?;
+            on_key(action, &key);
             let work_has = |path: &Path| written.get(path).is_some_and(Option::is_some);
             let entry: Entry =
                 cache.find(action, Digest::of(&key), &mut stat_cache, &work_has).ok()?.entry;
@@ -126,9 +139,7 @@ impl Results for CachingExecutor {
         };
         graph.actions.iter().map(is_cached).map(|found| found.is_some()).collect()
     }
-}
 
-impl CachingExecutor {
     pub fn new(
         inner: Box<dyn Executor>,
         cache: Arc<Cache>,

@@ -16,7 +16,7 @@ use crate::manifest::{Candidate, Entry};
 use crate::variables::Scope;
 
 /// Stands for the graph where an action is asked for. It sets no variable, so it depends on them all.
-fn stand_in() -> Action {
+pub(crate) fn stand_in() -> Action {
     Action::new("", Program::Command(Command::default()), Caching::Observed)
 }
 
@@ -40,9 +40,8 @@ impl Cache {
         &self,
         graph: &Graph,
         stat_cache: &mut StatCache,
-    ) -> Option<Vec<Entry>> {
-        let found = self.find(&stand_in(), self.graph_key(graph)?, stat_cache, &|_| false);
-        found.ok().map(|whole| whole.entry)
+    ) -> Option<Candidate<Vec<Entry>>> {
+        self.find(&stand_in(), self.graph_key(graph)?, stat_cache, &|_| false).ok()
     }
 
     pub fn remove_graph(&self, graph: &Graph) {

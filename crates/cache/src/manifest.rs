@@ -58,7 +58,12 @@ impl Entry {
             status => Outcome::Failed(Failure::Status(status)),
         };
         let printed = Printed { stdout: self.stdout.clone(), stderr: self.stderr.clone() };
-        ActionResult { printed, cache: CacheResult::Hit, ..ActionResult::new(outcome) }
+        ActionResult {
+            printed,
+            cache: CacheResult::Hit,
+            saved: self.time,
+            ..ActionResult::new(outcome)
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use warpcc_plan::{Context, Decision, Folder, flags, nvcc_command};
 
 use crate::bisect::exchange::Exchange;
 use crate::session::Session;
-use crate::{Console, Ending, Invocation, failure, other_caches, rounds, script, tools};
+use crate::{Console, Ending, Invocation, failure, other_caches, own_gpus, rounds, script, tools};
 
 pub fn compile(
     invocation: &Invocation,
@@ -44,6 +44,7 @@ pub fn compile(
         return Ok(ending);
     }
 
+    request.gpus = own_gpus::read(tools, &session)?;
     session.is_preview = request.show.is_some();
     let context = &Context { request: &request, tools, environment, machine: &session };
     match warpcc_plan::plan(context)? {
@@ -74,7 +75,12 @@ fn run(plan: Plan, context: &Context, session: &Session) -> Result<Ending> {
         Some(Show::Json) => {
             return console.stdout(print::json(&plan).as_bytes()).map(|()| Ending::Status(0));
         }
-        None => rounds::run(plan, context, session)?,
+        None => {
+            if plan.steps.iter().any(|step| matches!(step.kind, Kind::Bundle | Kind::Package)) {
+                own_gpus::announce(&request.gpus, session);
+            }
+            rounds::run(plan, context, session)?
+        }
     };
     if let Some(line) = cargo_link_search(context)? {
         console.stdout(line.as_bytes())?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::time::Duration;
 use warpcc_plan::Memory;
 
 use warpcc_action::{ActionResult, CacheResult, Caching, Event, Graph, Outcome};
@@ -12,28 +13,38 @@ use warpcc_plan::{Context, lower};
 
 use crate::bisect::exchange::Exchange;
 use crate::failure;
+use crate::history::Journal;
 use crate::session::Session;
 
 /// Returns the exit status, which is that of the first failure.
 pub fn run(first: Plan, context: &Context, session: &Session) -> Result<i32> {
-    let (mut next, mut status) = (Some(first), 0);
+    let (mut next, mut status, mut journal) = (Some(first), 0, Journal::default());
     while let Some(mut plan) = next {
         if let Some(exchange) = Exchange::of(context.environment) {
             exchange.record(&mut plan, context.environment)?;
         }
-        let round;
-        (round, next) = run_once(plan, context, session)?;
+        let (round, mut starts);
+        starts = vec![None; plan.steps.len()];
+        (round, next) = run_once(plan, &mut starts, context, session)?;
         show(&round, context, session)?;
         deliver(&round, session)?;
         let failed = round.failure().map(|at| (&round.plan.steps[at], &round.results[at]));
         let code =
             failed.map(|(step, result)| failure::report(step, result, context, session.console));
         status = if status == 0 { code.unwrap_or(0) } else { status };
+        journal.add(round, starts);
     }
+    journal.write(context, session);
     Ok(status)
 }
 
-fn run_once(mut plan: Plan, context: &Context, session: &Session) -> Result<(Round, Option<Plan>)> {
+/// `starts` gets the time at which each step that runs starts.
+fn run_once(
+    mut plan: Plan,
+    starts: &mut [Option<Duration>],
+    context: &Context,
+    session: &Session,
+) -> Result<(Round, Option<Plan>)> {
     if let Some(results) = plan.recalled.take() {
         return Ok((Round::new(plan, results), None));
     }
@@ -42,7 +53,7 @@ fn run_once(mut plan: Plan, context: &Context, session: &Session) -> Result<(Rou
     if let Some(results) = session.recall(&graph) {
         return Ok((Round::new(plan, results), None));
     }
-    let results = execute(&graph, &plan, session)?;
+    let results = execute(&graph, &plan, starts, session)?;
     let mut round = Round::new(plan, results);
     let next = round.next(context);
     remove_void_programs(&round, context);
@@ -52,11 +63,19 @@ fn run_once(mut plan: Plan, context: &Context, session: &Session) -> Result<(Rou
     Ok((round, next?))
 }
 
-fn execute(graph: &Graph, plan: &Plan, session: &Session) -> Result<Vec<ActionResult>> {
+fn execute(
+    graph: &Graph,
+    plan: &Plan,
+    starts: &mut [Option<Duration>],
+    session: &Session,
+) -> Result<Vec<ActionResult>> {
     let (console, total) = (session.console, plan.steps.len());
     let (mut running, mut done) = (BTreeSet::new(), 0);
     let report = session.engine.borrow_mut().run(graph, &mut |event| match event {
-        Event::Started(index) => drop(running.insert(index)),
+        Event::Started(index) => {
+            running.insert(index);
+            starts[index] = Some(session.start.elapsed());
+        }
         Event::Finished(index, _) => {
             running.remove(&index);
             done += 1;

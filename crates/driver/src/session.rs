@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use warpcc_action::{Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program};
 use warpcc_base::{Environment, Error, Result};
@@ -19,11 +20,18 @@ pub struct Session<'a> {
     pub engine: RefCell<Engine>,
     /// The plan is only to be shown, so it leaves no trace in the cache.
     pub is_preview: bool,
+    pub start: Instant,
 }
 
 impl<'a> Session<'a> {
     pub fn new(environment: &'a Environment, console: &'a dyn Console, settings: Settings) -> Self {
-        Self { environment, console, engine: Engine::new(settings).into(), is_preview: false }
+        Self {
+            environment,
+            console,
+            engine: Engine::new(settings).into(),
+            is_preview: false,
+            start: Instant::now(),
+        }
     }
 
     fn ask_with(

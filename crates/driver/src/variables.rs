@@ -4,6 +4,7 @@
 #[rustfmt::skip]
 pub const VARIABLES: &[(&str, &str, &str)] = &[
     ("WARPCC_FLAGS", "FLAGS", "Added to the end of every command line, split as a shell would"),
+    ("WARPCC_ARCHS", "native|GPU,GPU", "Build only the code that these GPUs would run; not for shipping"),
     ("WARPCC_TOOLKIT", "VERSION|PATH", "As --toolkit, unless the command line names a toolkit"),
     ("WARPCC_TOOLKIT_PLACES", "DIR:DIR", "Searched for toolkits instead of the usual places"),
     ("WARPCC_RULES", "FILE", "As --rules"),

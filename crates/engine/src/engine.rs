@@ -158,6 +158,11 @@ impl Engine {
         cached.unwrap_or_else(|| vec![false; graph.actions.len()])
     }
 
+    /// Makes a recalled graph's results the last ones, which the next miss is explained against.
+    pub fn revisit(&self, graph: &Graph) {
+        self.executor.results().inspect(|results| results.revisit(graph));
+    }
+
     /// How many actions can make progress at once.
     pub fn cores(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

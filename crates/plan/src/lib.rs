@@ -26,6 +26,7 @@ pub use lower::lower;
 pub use passes::link::hints as link_hints;
 pub use passes::link::ptxas_choice::Choice as LinkPtxas;
 pub use planner::{Decision, plan};
+pub use shortcuts::savings::savings;
 
 /// One of the steps that warpcc does itself, by the name that a printed plan gives it.
 pub fn builtin(name: &str) -> Option<model::Builtin> {

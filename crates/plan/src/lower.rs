@@ -69,7 +69,7 @@ fn action(step: &Step) -> Action {
             _ => !matches!(step.kind, Kind::Bundle | Kind::Package),
         },
         weight: step.weight,
-        ..Action::new(&step.name, program, step.caching)
+        ..Action::new(step.title(), program, step.caching)
     }
 }
 

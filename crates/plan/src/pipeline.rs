@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::lift::{Planned, clang, nvcc};
 use crate::model::Plan;
 use crate::passes::link::{Linking, nvlink_warnings};
-use crate::passes::{controls, failures, staging};
+use crate::passes::{controls, failures, own_gpu, staging};
 use crate::request::{Dialect, Show};
 use crate::shortcuts;
 
@@ -19,6 +19,7 @@ pub fn build(linking: &Linking, context: &Context) -> Result<Planned> {
     };
     if let Planned::Plan(plan) = &mut planned {
         controls::apply(plan, context)?;
+        own_gpu::apply(plan, context);
         linking.apply(plan, context)?;
         // Printed commands write the user's files themselves.
         if context.request.show != Some(Show::Commands) {

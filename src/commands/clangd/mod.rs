@@ -85,8 +85,9 @@ fn configure(out: &mut Report, folder: &Path, environment: &Environment) -> Resu
         r"CompileFlags:
   {setting}
 Diagnostics:
-  # nvcc allows a __shared__ variable whose type has a constructor, such as cuda::barrier.
-  Suppress: [shared_var_init]
+  # nvcc allows a __shared__ variable whose type has a constructor, such as cuda::barrier,
+  # and a register with a single % in inline PTX.
+  Suppress: [shared_var_init, asm_invalid_escape]
 ---
 If:
   PathMatch: .*\.cuh

@@ -1,7 +1,6 @@
 //! One kernel's PTX or machine code as text, and its diff.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,7 +8,7 @@ use warpcc_driver::toolkit::{Toolkit, Wish};
 use warpcc_driver::{Environment, Error, Result};
 use warpcc_fatbin::{Arch, Form};
 
-use crate::output::{Report, printable};
+use crate::output::{Report, printable, temporary_file};
 use crate::{demangle, kernel_list};
 
 const MOST_CANDIDATES: usize = 10;
@@ -146,10 +145,7 @@ impl Question<'_> {
 
     fn disassemble(&self, cubin: &[u8], symbol: usize) -> Result<String> {
         let nvdisasm = self.nvdisasm()?;
-        let folder = self.environment.temp_dir();
-        let file = tempfile::NamedTempFile::new_in(&folder)
-            .and_then(|mut file| file.write_all(cubin).map(|()| file))
-            .map_err(|error| Error::io("write in", &folder, error))?;
+        let file = temporary_file(cubin, &self.environment.temp_dir())?;
         let ran = Command::new(&nvdisasm)
             .args(["--print-code", "--cuda-function-index", &symbol.to_string()])
             .arg(file.path())

@@ -10,14 +10,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 use warpcc_driver::compatibility::parse_gpu;
-use warpcc_driver::{Environment, Error, Result};
+use warpcc_driver::{Environment, Error, Result, history};
 use warpcc_fatbin::{Arch, Form};
 
 use self::changes::{Change, Figure, Limit};
 use self::occupancy::Launch;
 use crate::kernel_list::{self, Kernel};
-use crate::output::{Report, counted, printable};
+use crate::output::{Report, counted, printable, temporary_file};
+use crate::past::Past;
 
 /// List each kernel's registers, spills, stack, shared memory, size and occupancy limit
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ use crate::output::{Report, counted, printable};
 pub struct Kernels {
     /// An object, library, program, wheel, fatbin or cubin
     file: PathBuf,
-    /// Show only what differs from this older build
+    /// Show only what differs from this older build; `previous` is the last one of this object
     #[arg(long, value_name = "OLD")]
     against: Option<PathBuf>,
     /// Only kernels with this text in their readable name
@@ -60,7 +62,10 @@ impl Kernels {
     pub fn run(self, environment: &Environment) -> Result<ExitCode> {
         let archs = self.arch.iter().map(|name| parse_gpu(name)).collect::<Result<Vec<_>>>()?;
         let keeps = |arch: Arch| archs.is_empty() || archs.contains(&Arch::new(arch.number));
-        let old = self.against.as_deref();
+        let wants_previous =
+            self.against.as_deref().is_some_and(|old| old.as_os_str() == "previous");
+        let previous = wants_previous.then(|| self.previous(environment)).transpose()?;
+        let old = previous.as_ref().map(NamedTempFile::path).or(self.against.as_deref());
         let mut out = Report::new();
         let failures = match self.show.as_deref().filter(|_| self.ptx || self.sass) {
             Some(part) => {
@@ -80,6 +85,13 @@ impl Kernels {
         }
         let lines: String = failures.iter().map(|it| format!("\n  {}", printable(it))).collect();
         Err(Error::new(format!("{} failed:{lines}", counted(failures.len(), "check"))))
+    }
+
+    fn previous(&self, environment: &Environment) -> Result<NamedTempFile> {
+        let past = Past::read(environment)?;
+        let object =
+            history::previous_object(past.compiles_of(&self.file)?[0], &self.file, environment)?;
+        temporary_file(&object, &environment.temp_dir())
     }
 
     /// Returns what the limits found.

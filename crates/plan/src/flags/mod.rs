@@ -8,6 +8,7 @@ mod response;
 mod table;
 #[cfg(test)]
 mod tests;
+mod traced;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ use crate::request::{ArchFlag, Dialect, Form, ImageFlag, Input, Mark, PtxasChoic
 use crate::tokens::{Shape, tokenize};
 
 pub use own::{OWN_FLAGS, OwnFlag};
+pub use traced::traced_args;
 
 /// nvcc adds these to its command line. warpcc does so itself, and hides them from nvcc.
 pub const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
@@ -87,6 +89,9 @@ fn parse_knowing(
     let direct = if folded { &unexpanded } else { &tokens };
     let direct = direct.iter().filter(|token| !is_dropped(token));
     request.direct_args = direct.flat_map(|token| compiler_words(dialect, token)).collect();
+    let is_inert = |token: &&Token| matches!(token.flag, Flag::Own(Own::Explain | Own::Trace));
+    let telling = tokens.iter().filter(|token| !is_inert(token));
+    request.expanded_args = telling.flat_map(|token| token.words.to_vec()).collect();
     Ok(request)
 }
 

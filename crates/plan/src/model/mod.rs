@@ -7,6 +7,7 @@ mod names;
 mod plan;
 mod spellings;
 mod step;
+mod titles;
 
 pub use arg::{Arg, Meaning, Piece};
 pub use effects::Effects;

@@ -9,6 +9,7 @@ use warpcc_action::{Caching, Placement, Printed};
 use warpcc_base::words::file_name;
 use warpcc_fatbin::Arch;
 
+use super::titles;
 use super::{Arg, Effects, Meaning, Piece, Syntax};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -288,9 +289,14 @@ impl Step {
         subject.map(|path| path.display().to_string()).unwrap_or_default()
     }
 
+    /// Its name for a user.
+    pub fn title(&self) -> &str {
+        titles::of(&self.name)
+    }
+
     /// `ptxas sm_90 saxpy.cu`
     pub fn label(&self) -> String {
-        let mut parts = vec![self.name.clone(), self.variant(), self.subject()];
+        let mut parts = vec![self.title().into(), self.variant(), self.subject()];
         parts.retain(|part| !part.is_empty());
         parts.join(" ")
     }

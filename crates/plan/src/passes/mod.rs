@@ -3,4 +3,5 @@
 pub mod controls;
 pub mod failures;
 pub mod link;
+pub mod own_gpu;
 pub mod staging;

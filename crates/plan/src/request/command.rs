@@ -21,6 +21,8 @@ pub struct Request {
     pub args: Vec<OsString>,
     /// What the compiler is given if the call goes straight to it: all but warpcc's own flags.
     pub direct_args: Vec<OsString>,
+    /// All that the user gave, with response files and variables of flags expanded.
+    pub expanded_args: Vec<OsString>,
     /// The flag or input, if any, that only the compiler itself can act on.
     pub needs_compiler: Option<OsString>,
     /// A flag that warpcc does not know may have the next word for its value.
@@ -42,6 +44,8 @@ pub struct Request {
     pub run_args: Vec<OsString>,
 
     pub archs: Vec<ArchFlag>,
+    /// From `WARPCC_ARCHS`: if there are any, only their code is kept.
+    pub gpus: Vec<Arch>,
     pub relocatable: bool,
     /// The choice between LLVM's object format and NVIDIA's, if the user made one.
     pub llvm_format: Option<bool>,

@@ -3,6 +3,7 @@
 mod device_bodies;
 mod early_host;
 mod pch;
+pub mod savings;
 mod shortcut;
 
 use warpcc_base::Result;

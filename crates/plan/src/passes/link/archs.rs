@@ -6,6 +6,7 @@ use warpcc_base::{Error, Result};
 use warpcc_fatbin::{Arch, Kind as ImageKind};
 
 use super::inputs::{Image, Inputs, Module};
+use crate::passes::own_gpu::choose_archs;
 use crate::request::Request;
 
 impl Image {
@@ -61,12 +62,12 @@ pub fn named(request: &Request) -> BTreeSet<Arch> {
             None => archs.clear(),
         }
     }
-    archs
+    choose_archs(archs, &request.gpus)
 }
 
 /// The archs that the modules were built for. A library may serve many more than the program's own
 /// objects, so the members that the program uses count only where there are none.
-pub fn of_modules(inputs: &Inputs) -> BTreeSet<Arch> {
+pub fn of_modules(inputs: &Inputs, request: &Request) -> BTreeSet<Arch> {
     let modules = inputs.modules.iter().filter(|module| inputs.takes(&module.name));
     let has_objects = modules.clone().any(|module| !module.in_archive);
     let built_for = |module: &Module| {
@@ -75,7 +76,8 @@ pub fn of_modules(inputs: &Inputs) -> BTreeSet<Arch> {
             module.images.iter().filter(|image| image.kind == ImageKind::Cubin || !has_cubin);
         images.map(|image| image.arch).collect::<Vec<_>>()
     };
-    modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for).collect()
+    let archs = modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for);
+    choose_archs(archs.collect(), &request.gpus)
 }
 
 /// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.

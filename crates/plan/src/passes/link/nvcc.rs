@@ -19,7 +19,7 @@ pub fn take_archs_from_inputs(request: &mut Request, inputs: &Inputs) {
     if !request.archs.is_empty() || request.has_cuda_source() {
         return;
     }
-    for arch in archs::of_modules(inputs) {
+    for arch in archs::of_modules(inputs, request) {
         let flag = format!("-gencode=arch=compute_{0},code=sm_{0}", arch.id());
         request.args.push(flag.into());
     }

@@ -56,7 +56,7 @@ pub fn insert(plan: &mut Plan, inputs: &Inputs, context: &Context) -> Result<()>
 fn choose_archs(inputs: &Inputs, context: &Context) -> Result<BTreeSet<Arch>> {
     let mut archs = archs::named(context.request);
     if archs.is_empty() {
-        archs = archs::of_modules(inputs);
+        archs = archs::of_modules(inputs, context.request);
     }
     if archs.is_empty() {
         return Err(Error::new(format!("{} holds no device image", inputs.modules[0].name)));
