@@ -22,5 +22,9 @@ fn clang() {
 
 #[test]
 fn nvcc() {
-    assert_same(Dialect::Nvcc, &["strip kernel bodies", "embed GPU code"]);
+    let resume = cfg!(target_arch = "x86_64").then_some("resume");
+    assert_same(
+        Dialect::Nvcc,
+        &[&["strip kernel bodies", "embed GPU code"], resume.as_slice()].concat(),
+    );
 }

@@ -5,9 +5,11 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use warpcc_driver::settings::engine_settings;
 use warpcc_driver::toolkit::health::{self, Program};
 use warpcc_driver::toolkit::{Candidate, Toolkit, Wish, candidates};
 use warpcc_driver::{Environment, Error, Result};
+use warpcc_engine::check_resuming;
 use warpcc_exec::Watching;
 
 #[derive(clap::Args)]
@@ -37,7 +39,7 @@ pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
     let places = candidates(environment).filter_map(|candidate| place(&candidate, &mut seen));
     section("Places searched, in order", places);
     section("Compilers on PATH", compilers.iter().map(program));
-    section("Cache", std::iter::once(watching(Watching::here()).to_owned()));
+    section("Cache", [watching(Watching::here()).to_owned(), resuming(environment)].into_iter());
     let faults =
         health.ptxas_faults.iter().map(|fault| format!("{}\n  {}", fault.what, fault.source));
     let way_out = "--ptxas-version=RELEASE assembles with another release".to_owned();
@@ -77,6 +79,14 @@ fn watching(watching: Watching) -> &'static str {
              and the compilers always run\n  \
              allow ptrace in the container's profile, or set kernel.yama.ptrace_scope to 0 or 1"
         }
+    }
+}
+
+fn resuming(environment: &Environment) -> String {
+    let cache = engine_settings(environment).ok().and_then(|settings| settings.cache);
+    match cache.map_or(Err("the cache is off".into()), |cache| check_resuming(&cache.dir)) {
+        Ok(()) => "cudafe++ and cicc can be resumed after their headers".into(),
+        Err(why) => format!("cudafe++ and cicc parse all headers on every compile: {why}"),
     }
 }
 

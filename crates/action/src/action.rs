@@ -38,6 +38,21 @@ pub struct Action {
     pub located: bool,
     /// A guess at the running time, relative to other actions, until a real one is remembered.
     pub weight: u32,
+    /// Changes how the action is run, and never its result or its key.
+    pub resumable: Option<Resumable>,
+}
+
+/// A program that reads preprocessed text in order, and so can be saved part-way and resumed.
+#[derive(Clone, Debug)]
+pub struct Resumable {
+    /// The text, which is one of the action's inputs.
+    pub source: PathBuf,
+    /// The positions of the arguments that differ between sources.
+    pub names: Vec<usize>,
+    /// The program is known only to copy those while it reads headers, so sources can share images.
+    pub only_copies_names: bool,
+    /// The highest exit status that is the source's fault. After any other, it is run plainly.
+    pub last_status: i32,
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +141,7 @@ impl Action {
             refusals: &[],
             located: true,
             weight: 1,
+            resumable: None,
         }
     }
 

@@ -16,7 +16,7 @@ mod result;
 mod stopper;
 
 pub use access::{Access, Observer, Use};
-pub use action::{Action, Builtin, Caching, Command, Placement, Printed, Program};
+pub use action::{Action, Builtin, Caching, Command, Placement, Printed, Program, Resumable};
 pub use contents::{Body, Contents};
 pub use digest::{Digest, encode};
 pub use error::Error;

@@ -175,8 +175,6 @@ impl Drop for Cache {
     fn drop(&mut self) {
         self.history.get_mut().into_iter().for_each(|history| history.save(&self.store));
         let stats = self.stats.get_mut().map(std::mem::take).unwrap_or_default();
-        if usage::settle(&self.disk, stats) {
-            usage::evict(&self.disk);
-        }
+        usage::settle(&self.disk, stats);
     }
 }

@@ -29,6 +29,11 @@ impl Disk {
         Self { root: dir.join(FOLDER), dir, max_size, added: AtomicU64::new(0) }
     }
 
+    /// For process images, which give way to results and are not added to the cache's size.
+    pub fn images(&self) -> PathBuf {
+        self.root.join("images")
+    }
+
     /// Counts bytes that were written under the root.
     pub fn add_size(&self, bytes: u64) {
         self.added.fetch_add(bytes, Relaxed);

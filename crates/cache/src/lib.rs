@@ -34,3 +34,4 @@ pub use disk::Disk;
 pub use executor::CachingExecutor;
 pub use provenance::{Provenance, Used};
 pub use usage::{StageStats, Stats};
+pub use variables::is_volatile;

@@ -15,6 +15,8 @@ use crate::disk::{Disk, disk_size};
 use crate::record::{records, seal, unseal};
 
 const USAGE: &str = "usage";
+/// Process images have the room that results leave, and this part of a full cache.
+const IMAGE_SHARE: u64 = 20;
 const NAME: Digest = Digest([0; 32]);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,15 +88,26 @@ impl Usage {
     }
 }
 
-/// Enters what this process has done since last time. True if it is time to [`evict`].
-pub fn settle(disk: &Disk, stats: Stats) -> bool {
-    let size = Usage::update(disk, |usage| usage.stats.add(stats));
-    size.is_ok_and(|size| size.is_none_or(|size| size > disk.max_size))
+/// Enters what this process has done since last time, and keeps the cache within its limit.
+pub fn settle(disk: &Disk, stats: Stats) {
+    let has_run_actions = stats.total().misses > 0;
+    let Ok(size) = Usage::update(disk, |usage| usage.stats.add(stats)) else { return };
+    let is_over = |limit| size.is_none_or(|size| size > limit);
+    if !has_run_actions && !is_over(disk.max_size) {
+        return;
+    }
+    let images: Vec<Entry> = files(&disk.images()).collect();
+    let limit = disk.max_size - total(&images).min(disk.max_size / IMAGE_SHARE);
+    if is_over(limit) {
+        evict(disk, limit);
+    }
+    if !images.is_empty() {
+        shrink(images, disk.room_for_images());
+    }
 }
 
 /// Goes a tenth below the limit, so that the folder is read once per that much written.
-pub fn evict(disk: &Disk) {
-    let max_size = disk.max_size;
+fn evict(disk: &Disk, max_size: u64) {
     let Ok(lock) = locks::open(&disk.root.join("evicting")) else { return };
     if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
         return;
@@ -103,9 +116,17 @@ pub fn evict(disk: &Disk) {
     let Ok(Some(before)) = Usage::update(disk, |usage| _ = usage.size.get_or_insert(0)) else {
         return;
     };
-    let mut entries = entries(&disk.root);
-    let mut size: u64 = entries.iter().map(|entry| entry.size).sum();
-    let target = if before.max(size) > max_size { max_size / 10 * 9 } else { max_size };
+    let entries = entries(disk);
+    let target = if before.max(total(&entries)) > max_size { max_size / 10 * 9 } else { max_size };
+    let size = shrink(entries, target);
+    let _ = Usage::update(disk, |usage| {
+        usage.size = Some(size + usage.size.unwrap_or(0).saturating_sub(before));
+    });
+}
+
+/// Removes those that were used longest ago. Returns the size of the rest.
+fn shrink(mut entries: Vec<Entry>, target: u64) -> u64 {
+    let mut size = total(&entries);
     // A file that could never fit goes first, rather than after everything else.
     entries.sort_unstable_by_key(|entry| (entry.size <= target, entry.used));
     for entry in entries {
@@ -113,9 +134,11 @@ pub fn evict(disk: &Disk) {
             size -= entry.size;
         }
     }
-    let _ = Usage::update(disk, |usage| {
-        usage.size = Some(size + usage.size.unwrap_or(0).saturating_sub(before));
-    });
+    size
+}
+
+fn total(entries: &[Entry]) -> u64 {
+    entries.iter().map(|entry| entry.size).sum()
 }
 
 struct Entry {
@@ -128,12 +151,16 @@ fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-fn entries(root: &Path) -> Vec<Entry> {
-    let entry = |child: fs::DirEntry| {
+fn files(folder: &Path) -> impl Iterator<Item = Entry> + use<> {
+    children(folder).filter_map(|child| {
         let file = child.metadata().ok()?;
         Some(Entry { path: child.path(), size: disk_size(&file), used: file.modified().ok()? })
-    };
-    children(root).flat_map(|shard| children(&shard.path())).filter_map(entry).collect()
+    })
+}
+
+fn entries(disk: &Disk) -> Vec<Entry> {
+    let shards = children(&disk.root).map(|shard| shard.path());
+    shards.filter(|shard| *shard != disk.images()).flat_map(|shard| files(&shard)).collect()
 }
 
 impl Disk {
@@ -151,7 +178,12 @@ impl Disk {
 
     /// The bytes that entries take on disk.
     pub fn size(&self) -> u64 {
-        entries(&self.root).iter().map(|entry| entry.size).sum()
+        entries(self).into_iter().chain(files(&self.images())).map(|entry| entry.size).sum()
+    }
+
+    pub fn room_for_images(&self) -> u64 {
+        let results = Usage::update(self, |_| {}).ok().flatten().unwrap_or(0);
+        self.max_size.saturating_sub(results).max(self.max_size / IMAGE_SHARE)
     }
 
     /// Removes the entries and statistics of every format, and nothing else in the folder.

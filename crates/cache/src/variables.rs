@@ -45,7 +45,7 @@ struct Variable {
 
 impl Variables {
     pub fn new(settings: &Settings) -> Self {
-        let steady = settings.env.iter().filter(|(name, _)| !matches_any(VOLATILE, name));
+        let steady = settings.env.iter().filter(|(name, _)| !is_volatile(name));
         let variable = |(name, value): (&OsString, &OsString)| Variable {
             name: name.clone(),
             value: Digest::of_bytes(value.as_bytes()).short(),
@@ -69,6 +69,10 @@ impl Variables {
             .map(|variable| (variable.name.clone(), variable.value))
             .collect()
     }
+}
+
+pub fn is_volatile(name: &OsStr) -> bool {
+    matches_any(VOLATILE, name)
 }
 
 /// The first name that is in one list only, or has another value in the other.

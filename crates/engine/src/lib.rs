@@ -3,6 +3,8 @@
 //! This crate knows nothing about CUDA, prints nothing and never reads the process environment.
 
 mod engine;
+mod resuming;
 mod stack;
 
 pub use engine::Engine;
+pub use resuming::check_resuming;

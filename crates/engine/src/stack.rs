@@ -6,6 +6,8 @@ use warpcc_action::Executor;
 use warpcc_cache::{Backend, Cache, CachingExecutor, Disk};
 use warpcc_exec::{LocalExecutor, Settings, Workspace};
 
+use crate::resuming::ResumingExecutor;
+
 /// Back ends are asked in this order.
 pub fn cache(settings: &Settings) -> Option<Arc<Cache>> {
     let disk = Arc::new(Disk::new(settings.cache.as_ref()?));
@@ -21,6 +23,7 @@ pub fn executor(
 ) -> Box<dyn Executor> {
     let mut top: Box<dyn Executor> = Box::new(LocalExecutor(workspace.clone()));
     if let Some(cache) = cache {
+        top = Box::new(ResumingExecutor::new(top, cache.clone(), workspace.clone()));
         top = Box::new(CachingExecutor::new(top, cache.clone(), workspace.clone(), promises));
     }
     top

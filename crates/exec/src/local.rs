@@ -16,8 +16,8 @@ use warpcc_action::{
 };
 
 use crate::budget::NESTED;
-use crate::sys::child;
-use crate::sys::tracer::Watch;
+use crate::sys::child::{self, Exit};
+use crate::sys::tracer::{Follow, Watch};
 use crate::{Settings, WorkFolder, Workspace, truncation};
 
 /// Linux takes 128 KB of arguments under any stack limit, and drivers add to theirs.
@@ -97,12 +97,17 @@ impl<'a> Execution<'a> {
             if !result.is_result_of(self.action) || !has_files {
                 return Ok(result);
             }
-            match truncation::check(self.action, self.work) {
+            match self.check_outputs() {
                 Ok(true) if std::mem::take(&mut may_repeat) => self.clear_outputs()?,
                 Ok(_) => return Ok(result),
                 Err(message) => return Ok(ActionResult::failed(message)),
             }
         }
+    }
+
+    /// An error if an output was cut short, and true if one may have been.
+    pub fn check_outputs(&self) -> Result<bool, String> {
+        truncation::check(self.action, self.work)
     }
 
     /// An earlier action's file must not pass for this action's output.
@@ -188,22 +193,12 @@ impl<'a> Execution<'a> {
                     compilers: self.settings.compilers,
                     work: self.work.path(),
                 };
-                child::run(process, self.stopper, Some(watch))
+                child::run(process, self.stopper, Some(Follow::Watch(watch)))
             }
         };
-        let exit = match exit {
-            Ok(exit) => exit,
-            Err(error) => return ActionResult::failed(Error::io("run", &command.program)(error)),
-        };
-        let outcome = match exit.status.code() {
-            Some(0) => Outcome::Succeeded,
-            Some(status) => Outcome::Failed(Failure::Status(status)),
-            None => Outcome::Failed(Failure::Signal(exit.status.signal().unwrap_or_default())),
-        };
-        ActionResult {
-            printed: exit.printed,
-            peak_memory: exit.peak_memory,
-            ..ActionResult::new(outcome)
+        match exit {
+            Ok(exit) => exit.into(),
+            Err(error) => ActionResult::failed(Error::io("run", &command.program)(error)),
         }
     }
 
@@ -243,5 +238,16 @@ impl<'a> Execution<'a> {
             .current_dir(work.locate(command.cwd.as_deref().unwrap_or(".".as_ref()), &settings.cwd))
             .stdin(Stdio::null());
         process
+    }
+}
+
+impl From<Exit> for ActionResult {
+    fn from(exit: Exit) -> Self {
+        let outcome = match exit.status.code() {
+            Some(0) => Outcome::Succeeded,
+            Some(status) => Outcome::Failed(Failure::Status(status)),
+            None => Outcome::Failed(Failure::Signal(exit.status.signal().unwrap_or_default())),
+        };
+        Self { printed: exit.printed, peak_memory: exit.peak_memory, ..Self::new(outcome) }
     }
 }

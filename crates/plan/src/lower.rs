@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use warpcc_base::words::Word;
 
-use warpcc_action::{Action, Builtin, Command, Graph, WORK, is_work};
+use warpcc_action::{Action, Builtin, Command, Graph, Resumable, WORK, is_work};
 use warpcc_base::words::file_name;
 
 use crate::model::{Arg, Kind, Meaning, Piece, Plan, Program, Step, Syntax};
@@ -69,8 +69,26 @@ fn action(step: &Step) -> Action {
             _ => !matches!(step.kind, Kind::Bundle | Kind::Package),
         },
         weight: step.weight,
+        resumable: resumable(step),
         ..Action::new(step.title(), program, step.caching)
     }
+}
+
+fn resumable(step: &Step) -> Option<Resumable> {
+    let resume = step.resume.as_ref()?;
+    let is_name =
+        |arg: &Arg| matches!(arg.meaning, Meaning::Label | Meaning::UnitId | Meaning::PerSource);
+    let words = step
+        .args
+        .iter()
+        .flat_map(|arg| [false].into_iter().chain(arg.is_apart.then(|| is_name(arg))));
+    Some(Resumable {
+        source: resume.text.clone(),
+        names: words.enumerate().filter_map(|(index, is_name)| is_name.then_some(index)).collect(),
+        only_copies_names: resume.is_shared,
+        // Errors in the source give 1 or 2, and the tool's own trouble gives more.
+        last_status: 2,
+    })
 }
 
 fn may_name_users_file(arg: &Arg) -> bool {

@@ -14,7 +14,7 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use warpcc_action::{Printed, Stopper};
 
 use super::procfs;
-use super::tracer::{Ending, Watch};
+use super::tracer::{Ending, Follow};
 
 pub struct Exit {
     pub status: ExitStatus,
@@ -46,13 +46,13 @@ fn kill_tree(root: i32) {
     send(&tree, Signal::KILL);
 }
 
-pub fn run(mut command: Command, stopper: &Stopper, watch: Option<Watch>) -> io::Result<Exit> {
+pub fn run(mut command: Command, stopper: &Stopper, follow: Option<Follow>) -> io::Result<Exit> {
     let (stdout, stdout_end) = io::pipe()?;
     let (stderr, stderr_end) = io::pipe()?;
     let (ended, ended_end) = io::pipe()?;
     command.stdout(Stdio::from(stdout_end)).stderr(Stdio::from(stderr_end));
     die_with_this_process(&mut command);
-    let tracer = watch.map(|watch| watch.prepare(&mut command)).transpose()?;
+    let tracer = follow.map(|follow| follow.prepare(&mut command)).transpose()?;
     thread::scope(|scope| {
         let tracer =
             tracer.map(|run| thread::Builder::new().spawn_scoped(scope, run)).transpose()?;

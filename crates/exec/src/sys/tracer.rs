@@ -42,7 +42,14 @@ pub struct Watch<'a> {
 /// A wait status, and the resources used.
 pub type Ending = (i32, libc::rusage);
 
-impl<'a> Watch<'a> {
+/// Who traces a child from its `exec` on.
+pub enum Follow<'a> {
+    Watch(Watch<'a>),
+    /// Is given its pid, and reaps it.
+    Other(&'a mut (dyn FnMut(i32) -> Ending + Send)),
+}
+
+impl<'a> Follow<'a> {
     /// Returns the work of a thread of its own, whose end lets go of whatever is still traced. The
     /// child waits for that thread. If it gives no ending, it has not reaped the child.
     pub fn prepare(
@@ -50,8 +57,7 @@ impl<'a> Watch<'a> {
         command: &mut Command,
     ) -> io::Result<impl FnOnce() -> Option<Ending> + Send + use<'a>> {
         let (mut ours, mut theirs) = UnixStream::pair()?;
-        let starts_in_work =
-            command.get_current_dir().is_some_and(|cwd| cwd.starts_with(self.work));
+        let cwd = command.get_current_dir().map(Path::to_owned);
         // SAFETY: the hook makes only system calls.
         unsafe {
             command.pre_exec(move || {
@@ -67,8 +73,13 @@ impl<'a> Watch<'a> {
                 && Watching::to_try() != Watching::Refused
                 && root.request(libc::PTRACE_SEIZE, OPTIONS);
             ours.write_all(&[0]).ok()?;
-            (is_traced && runs_its_program(root))
-                .then(|| Tracer::new(self, starts_in_work).run(root))?
+            match (is_traced && runs_its_program(root)).then_some(self)? {
+                Self::Watch(watch) => {
+                    let starts_in_work = cwd.is_some_and(|cwd| cwd.starts_with(watch.work));
+                    Tracer::new(watch, starts_in_work).run(root)
+                }
+                Self::Other(follow) => wait(0).map(|_| follow(root.0)),
+            }
         })
     }
 }

@@ -31,7 +31,7 @@ pub const OWN_FLAGS: &[OwnFlag] = &[
     flag("--ptxas-path", "[ARCH=]PATH", Own::PtxasPath, "Assemble with this ptxas"),
     flag("--ptxas-version", "[ARCH=]VERSION", Own::PtxasVersion, "Assemble with the ptxas of this CUDA release, fetched if need be"),
     flag("--rules", "FILE", Own::Rules, "Choose ptxas, its flags and the PTX version by source file and arch"),
-    flag("--no-pch", "", Own::NoPch, "Do not precompile headers for clang"),
+    flag("--no-pch", "", Own::NoPch, "Parse all headers: no precompiled ones for clang, no resumed steps for nvcc"),
     flag("--print-plan", "json", Own::PrintPlan, "Print the job graph and run nothing"),
     flag("--explain", "", Own::Explain, "Say why each job ran"),
     flag("--trace", "FILE", Own::Trace, "Add this compile's jobs to a Chrome trace"),

@@ -1,7 +1,7 @@
 //! `nvcc --dryrun`, lifted.
 
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use warpcc_action::{Caching, Command, WORK, is_work};
@@ -266,7 +266,6 @@ fn module_seed(
     let places = places.into_iter().flatten().map(|path| path.as_os_str());
     let seed = fingerprint(places.chain(flags.map(OsString::as_os_str)));
 
-    let number = |name| words.iter().find_map(|it| OsStr::to_str(it.after(name)?)?.parse().ok());
-    let release = number("-D__CUDACC_VER_MAJOR__=").zip(number("-D__CUDACC_VER_MINOR__="));
+    let release = preprocessor.and_then(|index| plan.steps[index].cuda_release());
     Some((seed, release >= Some(FIRST_WITH_SEED)))
 }

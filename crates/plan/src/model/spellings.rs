@@ -81,6 +81,7 @@ const GNU: &[Row<Meaning>] = &[
 const NVIDIA: &[Row<Meaning>] = &[
     ("-o", Separate, Output),
     ("--orig_src_file_name --orig_src_path_name", Separate, Label),
+    ("--stub_file_name --include_file_name", Separate, PerSource),
     ("-arch", Separate, Arch),
     ("--gen_c_file_name", Separate, HostSource),
     ("--gen_module_id_file", Switch, MakeModuleId),

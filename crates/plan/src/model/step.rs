@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use warpcc_base::words::Words;
+use warpcc_base::words::{Word, Words};
 
 use warpcc_action::{Caching, Placement, Printed};
 use warpcc_base::words::file_name;
@@ -75,6 +75,16 @@ pub struct Step {
     pub weight: u32,
     /// Many later builds will read its outputs.
     pub is_read_often: bool,
+    pub resume: Option<Resume>,
+}
+
+/// How a step may be saved part-way, and resumed.
+#[derive(Clone, Debug)]
+pub struct Resume {
+    /// The preprocessed input.
+    pub text: PathBuf,
+    /// Its images may serve other sources.
+    pub is_shared: bool,
 }
 
 impl Kind {
@@ -150,6 +160,7 @@ impl Step {
             caching: kind.caching(),
             weight: kind.weight(),
             is_read_often: false,
+            resume: None,
         }
     }
 
@@ -262,6 +273,14 @@ impl Step {
                 new.clone_into(file);
             }
         }
+    }
+
+    /// As nvcc tells its preprocessor.
+    pub fn cuda_release(&self) -> Option<(u32, u32)> {
+        let words = self.words();
+        let number =
+            |name| words.iter().find_map(|it| OsStr::to_str(it.after(name)?)?.parse().ok());
+        number("-D__CUDACC_VER_MAJOR__=").zip(number("-D__CUDACC_VER_MINOR__="))
     }
 
     pub fn is_clang_pass(&self) -> bool {

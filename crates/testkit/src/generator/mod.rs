@@ -92,6 +92,9 @@ impl Trial<'_> {
                 return Err(format!("{when}{again}:\n{found}\n\n{}\n{}", bare.ran, ours.ran));
             }
             let steps = ours.ran.stderr.lines().filter_map(|line| line.strip_prefix(OWN_LINE));
+            if ours.ran.stderr.contains("; resumed after") {
+                self.stages.insert("resume".into());
+            }
             let ran = steps.filter(|step| step.contains(": ran"));
             self.stages.extend(ran.filter_map(|step| step.split(' ').next()).map(String::from));
         }

@@ -1,0 +1,54 @@
+//! Where saving is likely to pay.
+
+use crate::text::Stop;
+
+/// Loading an image costs about as much as parsing a tenth of its text, and saving one a little more.
+const LEAST_GAIN: usize = 256 << 10;
+const LEAST_SHARE: usize = 6;
+
+/// An earlier stop survives more edits and serves more files, and is preferred if it is this near.
+const NEAR: usize = 48 << 10;
+
+/// A lone file's first edit is quick, and a project's first build writes little that is never read.
+pub const MOST_GUESSES: usize = 2;
+
+/// Indexes of stops.
+pub struct Situation {
+    pub resumed: Option<usize>,
+    /// The last that an earlier input also had.
+    pub shared: Option<usize>,
+    /// The end of the headers, if a guess can be afforded.
+    pub guess: Option<usize>,
+}
+
+/// The stops to save at, in order, and whether each is a guess.
+pub fn choose(stops: &[Stop], situation: Situation) -> Vec<(usize, bool)> {
+    let offset = |index: usize| stops[index].offset;
+    let mut reached = situation.resumed.map_or(0, offset);
+    let mut chosen = Vec::new();
+    for (wanted, is_guess) in [(situation.shared, false), (situation.guess, true)] {
+        let Some(wanted) = wanted else { continue };
+        let index = stops.partition_point(|stop| stop.offset + NEAR < offset(wanted));
+        if offset(index) >= reached + LEAST_GAIN.max(offset(index) / LEAST_SHARE) {
+            chosen.push((index, is_guess));
+            reached = offset(index);
+        }
+    }
+    chosen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn images_are_saved_only_where_they_gain_enough() {
+        let stops = [100, 1000, 2000, 2010, 2200].map(|size: usize| size << 10);
+        let stops = stops.map(|offset| Stop { offset, real_offset: offset });
+        let chosen = |resumed, shared, guess| choose(&stops, Situation { resumed, shared, guess });
+        assert_eq!(chosen(None, None, Some(3)), [(2, true)]);
+        assert_eq!(chosen(None, Some(1), Some(4)), [(1, false), (4, true)]);
+        assert_eq!(chosen(None, Some(0), None), []);
+        assert_eq!(chosen(Some(2), Some(4), Some(4)), []);
+    }
+}

@@ -1,0 +1,197 @@
+//! cudafe++ and cicc start from images of their processes, and nothing shows it but `--explain`.
+#![cfg(target_arch = "x86_64")]
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use warpcc_testkit::{Ran, Sandbox, tools};
+
+const RESUMED: &str = "; resumed after";
+const SAVED: &str = "; saved a process image";
+
+/// It has a warning, and enough after that for an image to be saved beyond it.
+const HEADER: &str = "inline __device__ int noisy() { int unused; return __builtin_LINE(); }
+    #include <cuda_fp16.h>\n";
+
+fn project(toolkit: &Path) -> Sandbox {
+    let sandbox = Sandbox::with_toolkit(toolkit);
+    sandbox.write("common.h", HEADER);
+    sandbox.write("a.cu", source(1));
+    sandbox
+}
+
+fn source(value: u32) -> String {
+    format!("#include <common.h>\n__global__ void fill(int *p) {{ *p = noisy() + {value}; }}\n")
+}
+
+fn compile(sandbox: &Sandbox, rest: &str) -> Ran {
+    sandbox.ok(&format!("warpcc nvcc -I. -c --explain {rest}"))
+}
+
+/// What is said of cudafe++ and of cicc.
+#[track_caller]
+fn both_say(ran: &Ran, text: &str) {
+    for tool in ["warpcc: cudafe++ ", "warpcc: cicc "] {
+        assert!(ran.stderr.lines().any(|it| it.starts_with(tool) && it.contains(text)), "{ran}");
+    }
+}
+
+fn messages(ran: &Ran) -> Vec<&str> {
+    ran.stderr.lines().filter(|line| !line.starts_with("warpcc: ")).collect()
+}
+
+fn images(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let cache = sandbox.var("XDG_CACHE_HOME").join("warpcc");
+    let folders = sandbox.list(&cache).into_iter().map(|name| cache.join(name).join("images"));
+    let files = folders.flat_map(|it| sandbox.list(&it).into_iter().map(move |name| it.join(name)));
+    files.filter(|file| file.extension().is_some_and(|it| it == "image")).collect()
+}
+
+/// The second source differs in every name, is in another folder, and has no external definition, so
+/// that its module id is made of its name, its path and the seed.
+fn sources_share_images(toolkit: &Path) {
+    let mut sandbox = project(toolkit);
+    sandbox.set_env("PROJECT", sandbox.dir());
+    sandbox.write("one.h", "#include <common.h>\n");
+    sandbox.write("one.cu", "#include \"one.h\"\n__global__ void one() {}\n");
+    sandbox.write("build/src/the other.h", "#include <common.h>\nstatic __device__ int total;\n");
+    let other = "#include \"the other.h\"
+        namespace { __global__ void hidden(const char **p) { *p = __builtin_FILE(); } }
+        template <class T> __global__ void add(T *p) { total += *p + noisy(); int spare; }
+        template __global__ void add<int>(int *);";
+    sandbox.write("build/src/the other.cu", other);
+    for flags in ["-lineinfo -rdc=true", "-G -g"] {
+        let run = |folder, rest: &str, cache| {
+            let line = format!("warpcc nvcc -I$PROJECT -c {flags} --explain {rest}");
+            let pwd = sandbox.path(folder).canonicalize().unwrap();
+            sandbox.cmd(&line).in_dir(folder).env("PWD", pwd).env("WARPCC_CACHE", cache).ok()
+        };
+        let plain = run("build", "'src/the other.cu' -o other.o", "off");
+        let object = sandbox.bytes("build/other.o");
+        if flags.contains("-g") {
+            // The preprocessor names the working folder then, in a line that has to stay.
+            sandbox.write("build/one.cu", sandbox.read("one.cu"));
+            both_say(&run("build", "one.cu", "on"), SAVED);
+        } else {
+            both_say(&run("", "one.cu", "on"), SAVED);
+        }
+        let resumed = run("build", "'src/the other.cu' -o other.o", "on").stderr_has("\"unused\"");
+        both_say(&resumed, RESUMED);
+        assert_eq!(messages(&resumed), messages(&plain));
+        assert!(sandbox.bytes("build/other.o") == object, "{flags}");
+    }
+}
+
+#[test]
+fn sources_share_images_with_cuda_12() {
+    sources_share_images(&tools::cuda_conda());
+}
+
+#[test]
+fn sources_share_images_with_cuda_13_0() {
+    sources_share_images(&tools::cuda_13_0());
+}
+
+#[test]
+fn sources_share_images_with_the_newest_cuda() {
+    sources_share_images(&tools::cuda_newest());
+}
+
+#[test]
+fn edits_give_the_bare_compilers_code_and_errors() {
+    let sandbox = project(&tools::cuda_13_0());
+    both_say(&compile(&sandbox, "a.cu"), SAVED);
+    sandbox.write("a.cu", source(2));
+    let (ours, bare) = (compile(&sandbox, "a.cu"), sandbox.ok("nvcc -I. -c a.cu -o bare.o"));
+    both_say(&ours, RESUMED);
+    assert_eq!(messages(&ours), messages(&bare));
+    sandbox.assert_same_code("a.o", "bare.o");
+
+    sandbox.write("a.cu", source(2) + "int broken = missing;\n");
+    let ours = sandbox.fails("warpcc nvcc -I. -c --explain a.cu").stderr_has(RESUMED);
+    let bare = sandbox.fails("nvcc -I. -c a.cu");
+    assert_eq!((messages(&ours), ours.status), (messages(&bare), bare.status));
+}
+
+#[test]
+fn headers_that_need_the_module_id_keep_each_sources_own() {
+    let sandbox = project(&tools::cuda_13_0());
+    let named = "namespace { __global__ void inner() {} __device__ int state; }
+        static __global__ void local() { state = 1; }\n";
+    sandbox.write("common.h", named.to_owned() + HEADER);
+    for name in ["a", "b", "c"] {
+        sandbox.write(format!("{name}.cu"), source(1));
+        let ran = compile(&sandbox, &format!("-rdc=true {name}.cu"));
+        if name == "c" {
+            both_say(&ran, RESUMED);
+        }
+    }
+    for name in ["b", "c"] {
+        sandbox.ok(&format!("nvcc -I. -rdc=true -c {name}.cu -o bare.o"));
+        sandbox.assert_same_code(format!("{name}.o"), "bare.o");
+    }
+}
+
+#[test]
+fn a_resumed_step_depends_on_what_it_read_before_it_was_saved() {
+    let mut sandbox = project(&tools::cuda_13_0());
+    sandbox.write("libraries/none", "");
+    sandbox.set_env("LD_LIBRARY_PATH", sandbox.path("libraries"));
+    both_say(&compile(&sandbox, "a.cu"), SAVED);
+    sandbox.write("a.cu", source(2));
+    both_say(&compile(&sandbox, "a.cu"), RESUMED);
+
+    let line = "warpcc nvcc -I. -c --explain a.cu";
+    both_say(&sandbox.cmd(line).env("UNRELATED", "1").ok(), ": cached");
+    both_say(&sandbox.cmd(line).env("EDG_BASE", "/").ok(), "EDG_BASE changed");
+    let library = sandbox.ok("gcc -print-file-name=libpthread.so.0").stdout;
+    fs::copy(library.trim(), sandbox.path("libraries/libpthread.so.0")).unwrap();
+    both_say(&compile(&sandbox, "a.cu").stderr_lacks(RESUMED), ": ran");
+}
+
+#[test]
+fn a_damaged_image_costs_one_plain_step() {
+    let sandbox = project(&tools::cuda_13_0());
+    compile(&sandbox, "a.cu");
+    for image in images(&sandbox) {
+        let file = fs::File::options().write(true).open(image).unwrap();
+        file.write_all_at(b"damage", file.metadata().unwrap().len() / 2).unwrap();
+    }
+    sandbox.write("a.cu", source(2));
+    both_say(&compile(&sandbox, "a.cu"), "not resumed: its image is damaged");
+    assert!(images(&sandbox).is_empty());
+    sandbox.ok("nvcc -I. -c a.cu -o bare.o");
+    sandbox.assert_same_code("a.o", "bare.o");
+}
+
+#[test]
+fn where_ptrace_is_refused_the_steps_run_plainly_and_doctor_says_so() {
+    let sandbox = project(&tools::cuda_13_0());
+    sandbox.ok("warpcc doctor").stdout_has("can be resumed");
+    // A process has one tracer at most.
+    let traced =
+        format!("strace -f --seccomp-bpf -e trace=chroot -o trace {}", tools::warpcc().display());
+    let why = "this system refuses ptrace";
+    sandbox.ok(&format!("{traced} doctor")).stdout_has(&format!("on every compile: {why}"));
+    both_say(&sandbox.ok(&format!("{traced} nvcc -I. -c --explain a.cu")), why);
+    assert_eq!(sandbox.images("a.o").len(), 2);
+}
+
+#[test]
+fn images_are_optional_and_give_way_to_results() {
+    let mut sandbox = project(&tools::cuda_13_0());
+    sandbox.ok("warpcc nvcc -I. -ptx --explain --no-pch a.cu").stderr_lacks("resumed");
+    assert!(images(&sandbox).is_empty());
+    compile(&sandbox, "a.cu");
+    assert_eq!(images(&sandbox).len(), 2);
+    let stats = sandbox.ok("warpcc cache stats --json").stdout;
+    let size = serde_json::from_str::<serde_json::Value>(&stats).unwrap()["size"].as_u64().unwrap();
+    assert!(size > images(&sandbox).iter().map(|it| it.metadata().unwrap().len()).sum());
+
+    sandbox.set_env("WARPCC_CACHE_SIZE", "15M");
+    sandbox.write("b.cu", "__global__ void other() {}\n");
+    both_say(&compile(&sandbox, "b.cu"), "the cache has no room for an image");
+    assert!(images(&sandbox).is_empty());
+    both_say(&compile(&sandbox, "a.cu"), ": cached");
+}
