@@ -15,13 +15,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use signal_hook::low_level::{emulate_default_handler, raise};
 use warpcc_driver::{Environment, Error, Invocation, Result, dialect_of, tool_shims};
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         match error.signal {
             // Dying of the signal tells a shell or make to stop too.
-            Some(signal) => drop(signal_hook::low_level::raise(signal)),
+            Some(signal) => drop(emulate_default_handler(signal).or_else(|_| raise(signal))),
             None => console::error(&error),
         }
         ExitCode::FAILURE

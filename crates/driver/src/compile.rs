@@ -1,12 +1,10 @@
 //! A compile from start to end: parse, plan, run.
 
-use std::path::Path;
 use warpcc_plan::Machine;
 
-use warpcc_action::Command;
 use warpcc_base::{Environment, Result, is_script};
 use warpcc_exec::Settings;
-use warpcc_plan::model::{Kind, Plan, Step};
+use warpcc_plan::model::{Kind, Plan};
 use warpcc_plan::print::{self, Printer};
 use warpcc_plan::request::{Mark, Show};
 use warpcc_plan::{Context, Decision, Folder, flags, nvcc_command};
@@ -65,7 +63,7 @@ fn run(plan: Plan, context: &Context, session: &Session) -> Result<Ending> {
         console.diagnostics(&plan.banner, false);
     }
     console.diagnostics(&plan.warnings, !request.no_colour);
-    let program = plan.of_kind(Kind::Link).next_back().and_then(Step::output).map(Path::to_owned);
+    let program = plan.afterwards.clone();
     let status = match request.show {
         Some(Show::Commands) => {
             let printer = Printer::new(request, environment);
@@ -85,12 +83,7 @@ fn run(plan: Plan, context: &Context, session: &Session) -> Result<Ending> {
     if let Some(line) = cargo_link_search(context)? {
         console.stdout(line.as_bytes())?;
     }
-    Ok(match program.filter(|_| status == 0 && request.run) {
-        Some(program) => {
-            Ending::Exec(Command::new(&environment.cwd.join(program), &request.run_args))
-        }
-        None => Ending::Status(status),
-    })
+    Ok(program.filter(|_| status == 0).map_or(Ending::Status(status), Ending::Exec))
 }
 
 /// Rust's cc crate looks for the runtime relative to the nvcc on `PATH`, which misses it for most

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use warpcc_plan::Memory;
 
 use warpcc_action::{ActionResult, CacheResult, Caching, Event, Graph, Outcome};
 use warpcc_base::Result;
-use warpcc_plan::model::{Kind, Meaning, Plan, Round, Step};
+use warpcc_plan::model::{Delivery, Kind, Meaning, Plan, Round, Step};
 use warpcc_plan::print::Printer;
 use warpcc_plan::{Context, lower};
 
@@ -27,7 +28,7 @@ pub fn run(first: Plan, context: &Context, session: &Session) -> Result<i32> {
         starts = vec![None; plan.steps.len()];
         (round, next) = run_once(plan, &mut starts, context, session)?;
         show(&round, context, session)?;
-        deliver(&round, session)?;
+        deliver(&round, context, session)?;
         let failed = round.failure().map(|at| (&round.plan.steps[at], &round.results[at]));
         let code =
             failed.map(|(step, result)| failure::report(step, result, context, session.console));
@@ -94,10 +95,8 @@ fn remove_void_programs(round: &Round, context: &Context) {
     let void = round.steps().zip(&round.void).filter(|(_, is_void)| **is_void);
     for ((step, result), _) in void.filter(|((step, _), _)| step.kind == Kind::Link) {
         let name = step.value(Meaning::Output).unwrap_or(OsStr::new("a.out").into());
-        let program = context.environment.cwd.join(name);
-        let is_file = program.symlink_metadata().is_ok_and(|file| file.is_file());
-        if is_file && result.outcome == Outcome::Succeeded {
-            let _ = std::fs::remove_file(program);
+        if result.outcome == Outcome::Succeeded {
+            remove_file(&context.environment.cwd.join(name));
         }
     }
 }
@@ -134,7 +133,7 @@ fn explanation(step: &Step, result: &ActionResult) -> String {
 }
 
 /// On a failure, the compilers keep the depfile, and what they made of earlier sources.
-fn deliver(round: &Round, session: &Session) -> Result<()> {
+fn deliver(round: &Round, context: &Context, session: &Session) -> Result<()> {
     let steps = &round.plan.steps;
     let is_whole = |at: usize| {
         let is_done = |failed: usize| steps[at].source != steps[failed].source;
@@ -145,6 +144,31 @@ fn deliver(round: &Round, session: &Session) -> Result<()> {
         let producer = round.plan.producer(&delivery.artifact);
         producer.is_none_or(|at| !round.void[at] && (delivery.kept || is_whole(at)))
     });
-    let files: Vec<_> = files.map(|it| (it.artifact.clone(), it.destination.clone())).collect();
+    let mut files: Vec<_> = files.map(|it| (it.artifact.clone(), it.destination.clone())).collect();
+    if let Some(pass) = round.failure().map(|at| &steps[at]).filter(|step| step.is_clang_pass()) {
+        files.extend(clear_up_after(pass, &round.plan, context));
+    }
     Ok(session.engine.borrow_mut().publish(&files)?)
+}
+
+/// A clang pass that fails removes the old files that it was to write. It may have a new depfile.
+fn clear_up_after(pass: &Step, plan: &Plan, context: &Context) -> Option<(PathBuf, PathBuf)> {
+    let mut depfile = None;
+    for Delivery { artifact, destination, kept } in &plan.deliveries {
+        let producer = plan.producer(artifact).map(|at| &plan.steps[at]);
+        let Some(producer) = producer.filter(|step| step.source == pass.source) else { continue };
+        if producer.kind == Kind::Dependencies {
+            depfile = pass.file(Meaning::Depfile).map(|part| (part.into(), destination.clone()));
+        } else if !pass.writes(artifact) && (pass.kind != Kind::HostCompile || *kept) {
+            continue;
+        }
+        remove_file(&context.environment.cwd.join(destination));
+    }
+    depfile
+}
+
+fn remove_file(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        let _ = std::fs::remove_file(path);
+    }
 }

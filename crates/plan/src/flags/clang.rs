@@ -7,6 +7,7 @@ use crate::tokens::Shape::*;
 
 pub const CUDA_LANGUAGES: &[&str] = &["cuda", "cu", "cuda-cpp-output"];
 pub const CUDA_EXTENSIONS: &[&str] = &["cu", "cui"];
+pub const HEADER_EXTENSIONS: &[&str] = &["h", "H", "hh", "hpp", "hxx", "iih"];
 
 /// The flags that decide which objects a host object can be linked with.
 pub const ABI_FLAGS: &[&str] =
@@ -60,7 +61,7 @@ pub const ROWS: &[Row] = &[
     ("-fcf-protection -fzero-call-used-regs= -fpatchable-function-entry= -mbranch-protection=
       -mfunction-return= -mcmodel=kernel -mcmodel=tiny -mlarge-data-threshold=", Prefix, HostOnly),
     ("--version -help --help -dumpversion -dumpmachine -dumpspecs -fdriver-only -cc1 -cc1as
-      -print- --print- -ccc-print- --autocomplete -fproc-stat-report", Prefix, NeedsCompiler),
+      -print- --print- -ccc-print- --autocomplete -fproc-stat-report --rsp-quoting=windows", Prefix, NeedsCompiler),
     ("-MJ", Attached, NeedsCompiler),
     ("-gen-cdb-fragment-path -working-directory", Value, NeedsCompiler),
     ("--config --sysroot --config-system-dir --config-user-dir", Value, FindsToolkit),
@@ -75,3 +76,12 @@ pub const ROWS: &[Row] = &[
       --library-directory -Xclang -Xlinker -Xassembler -Xpreprocessor -Xanalyzer -Xcuda-ptxas
       -Xcuda-fatbinary", Separate, Other),
 ];
+
+/// The linker's own flags for what `-r` and `-shared` ask of clang.
+pub fn linker_mode(flag: &str) -> Option<Mark> {
+    match flag {
+        "-r" | "-i" | "-Ur" | "-relocatable" | "--relocatable" => Some(Mark::Partial),
+        "-shared" | "--shared" | "-Bshareable" => Some(Mark::Shared),
+        _ => None,
+    }
+}

@@ -27,6 +27,8 @@ pub use traced::traced_args;
 /// nvcc adds these to its command line. warpcc does so itself, and hides them from nvcc.
 pub const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
+const STREAMS: [&str; 3] = ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"];
+
 /// Past this many bytes, nvcc's options files stay folded too.
 const LONG_LINE: usize = 100_000;
 
@@ -72,6 +74,13 @@ fn parse_knowing(
     if request.keep.is_some() {
         let folder = tokens.iter().rfind(|token| token.flag == Flag::KeepDir);
         request.keep = Some(folder.map(|token| token.value.into()).unwrap_or_default());
+    }
+    // Given nothing but headers, clang precompiles them.
+    request.links &= request.has(Mark::ForLinker) || !request.inputs.iter().all(|it| it.is_header);
+    if dialect == Dialect::Clang {
+        // These have clang's driver keep a log of its steps.
+        let log = environment.vars.keys().find(|name| name.begins("CC_PRINT_"));
+        request.needs_compiler = request.needs_compiler.or(log.cloned());
     }
     request.args = planning_args(&request, &tokens);
 
@@ -155,7 +164,11 @@ fn inputs(dialect: Dialect, tokens: &[Token]) -> Vec<Input> {
                     Some(language) => is_any(language, languages),
                     None => path.extension().is_some_and(|ending| is_any(ending, extensions)),
                 };
-                inputs.push(Input { path: path.to_owned(), is_cuda });
+                let is_header = match language {
+                    Some(language) => language.has("-header"),
+                    None => path.extension().is_some_and(|it| is_any(it, clang::HEADER_EXTENSIONS)),
+                };
+                inputs.push(Input { path: path.to_owned(), is_cuda, is_header });
             }
             _ => {}
         }
@@ -167,13 +180,23 @@ fn lower(request: &mut Request, token: &Token) -> Result<()> {
     let (value, first) = (token.value, &token.words[0]);
     if ["-l", "-Wl,", "-Xlinker"].iter().any(|flag| first.begins(flag)) {
         request.marks.push(Mark::ForLinker);
+        let words = token.words.iter().flat_map(|list| response::split_list(list));
+        let marks = words.filter_map(|word| clang::linker_mode(word.to_str()?));
+        request.marks.extend(marks.filter(|_| request.dialect == Dialect::Clang));
     } else if clang::ABI_FLAGS.iter().any(|flag| first.begins(flag)) {
         request.abi_args.push(first.clone());
     }
+    // Steps have no standard input, and a pipe can be read only once.
+    if !matches!(token.flag, Flag::Output | Flag::Own(_)) {
+        let stream = token.words.iter().find(|word| STREAMS.iter().any(|name| word.has(name)));
+        request.needs_compiler = request.needs_compiler.take().or(stream.cloned());
+    }
     match token.flag {
-        // Only one pass could read standard input.
         Flag::Input if value == "-" => request.needs_compiler = Some(value.to_owned()),
-        Flag::NeedsCompiler => request.needs_compiler = Some(token.words[0].clone()),
+        // A response file that is left does not exist.
+        Flag::NeedsCompiler | Flag::ResponseFile => {
+            request.needs_compiler = Some(token.words[0].clone())
+        }
         Flag::Output => request.output = Some(value.into()),
         Flag::OutputDir => request.output_dir = Some(value.into()),
         Flag::StopsBeforeLink => request.links = false,
@@ -189,7 +212,6 @@ fn lower(request: &mut Request, token: &Token) -> Result<()> {
         Flag::Keep | Flag::SaveTemps => request.keep = Some(PathBuf::new()),
         Flag::NamesTemporaries => request.names_temporaries = true,
         Flag::Run => request.run = true,
-        Flag::RunArgs => request.run_args.extend(response::split_list(value)),
         Flag::Verbose => request.verbose = true,
         Flag::DryRun => request.show = request.show.or(Some(Show::Commands)),
         Flag::NoColour => request.no_colour = true,
@@ -327,7 +349,7 @@ fn planning_args(request: &Request, tokens: &[Token]) -> Vec<OsString> {
     for (index, token) in tokens.iter().enumerate() {
         match token.flag {
             Flag::Own(_) | Flag::Ignored | Flag::DryRun | Flag::CudaPath | Flag::Arch { .. } => {}
-            Flag::Keep | Flag::KeepDir | Flag::NamesTemporaries | Flag::Run | Flag::RunArgs => {}
+            Flag::Keep | Flag::KeepDir | Flag::NamesTemporaries => {}
             Flag::CudaFeature if ptx_feature(token.value).is_some() => {}
             Flag::Cpu if request.bare_nvptx && Some(index) != last_cpu => {}
             Flag::Cpu if request.bare_nvptx && token.value.is_empty() => {

@@ -43,9 +43,8 @@ impl<'a> Expander<'a> {
     pub fn expand(&mut self, args: &[OsString], expanded: &mut Vec<OsString>) -> Result<()> {
         for token in tokenize(args, self.rows) {
             match (token.flag, self.dialect) {
-                (Flag::ResponseFile, Dialect::Clang) => self.include(token.value, expanded)?,
-                // A comma separates files, unless it is part of a real file's name.
-                (Flag::ResponseFile, Dialect::Nvcc) if self.cwd.join(token.value).exists() => {
+                // For nvcc a comma separates files, unless it is part of a real file's name.
+                (Flag::ResponseFile, _) if self.cwd.join(token.value).exists() => {
                     self.include(token.value, expanded)?;
                 }
                 (Flag::ResponseFile, Dialect::Nvcc) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use warpcc_base::Error;
 
 use warpcc_action::{Caching, Command, WORK, is_work};
 use warpcc_base::words::{Word, contains, file_name, fingerprint, lines, word};
@@ -22,6 +23,8 @@ use crate::shell;
 /// How nvcc lists an nvlink whose arguments it has put into a file.
 const FOLDED_LINK: &str = "#$ nvlink -optf \"";
 const DEPENDENCY_STEP: &[u8] = b"-- Filter Dependencies --";
+
+const SHELL: &str = "/bin/sh";
 
 /// The first release whose front end takes `--frandom-seed`.
 const FIRST_WITH_SEED: (u32, u32) = (12, 9);
@@ -54,7 +57,7 @@ pub fn plan(context: &Context) -> Result<Planned> {
     }
 
     let object = request.output.as_deref().filter(|_| request.names_temporaries).map(file_name);
-    let renamed = nvcc_names::rename(&mut listing.commands, object);
+    let renamed = nvcc_names::rename(&mut listing.commands, object, request.keep.is_some());
     if let Some(folder) = &request.keep {
         plan.deliveries.extend(renamed.iter().map(|name| Delivery {
             artifact: Path::new(WORK).join(&name.ours),
@@ -64,10 +67,25 @@ pub fn plan(context: &Context) -> Result<Planned> {
     }
     if request.show != Some(Show::Commands) {
         plan.deliveries.extend(listing.stage_archive(&literals));
+        plan.afterwards = listing.commands.pop_if(|_| request.run).map(|line| Command {
+            env: listing.variables.clone(),
+            ..Command::new(SHELL.as_ref(), ["-c".into(), literals.restore_escaped(&line)])
+        });
     }
     for line in &listing.commands {
         let step = lift(line, &plan.steps, &listing.variables, &literals, environment);
         plan.steps.push(step);
+    }
+    // Only the shell knows what such a step reads and writes, which is no matter for the last.
+    if plan.steps.iter().rev().skip(1).any(is_shell) {
+        if !request.needs_plan() {
+            return Ok(Planned::Bare);
+        } else if plan.of_kind(Kind::Dependencies).next().is_some() {
+            return Err(Error::new(
+                "warpcc's controls cannot be used with a depfile when a flag holds shell syntax",
+            )
+            .hint("quote what -Xcompiler passes on, as in -Xcompiler \"'-DINIT={0}'\""));
+        }
     }
     separate_module_lists(&mut plan.steps);
     files::connect(&mut plan.steps, request);
@@ -76,8 +94,13 @@ pub fn plan(context: &Context) -> Result<Planned> {
     host_compiler::examine(&mut plan, context)?;
     // Debug information names the temporary files by the paths that nvcc gives them.
     let has_debug = plan.steps.iter().any(|step| step.has(Meaning::Debug));
-    let must_be_bare = request.names_temporaries && has_debug && !request.needs_plan();
+    let must_be_bare =
+        request.names_temporaries && (has_debug || object.is_none()) && !request.needs_plan();
     Ok(if must_be_bare { Planned::Bare } else { Planned::Plan(plan) })
+}
+
+fn is_shell(step: &Step) -> bool {
+    step.tool_path() == Some(SHELL.as_ref())
 }
 
 /// `None` if nvcc does not show all of its steps.
@@ -134,11 +157,15 @@ fn lift(
     let variable = |name: &str| {
         let own =
             variables.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str());
-        own.or(environment.var(name)).unwrap_or_default().as_encoded_bytes().to_vec()
+        let value = own.or(environment.var(name)).unwrap_or_default();
+        // A shell corrects it.
+        let cwd = environment.cwd.as_os_str();
+        let is_stale = name == "PWD" && !Path::new(value).canonicalize().is_ok_and(|it| it == cwd);
+        if is_stale { cwd } else { value }.as_encoded_bytes().to_vec()
     };
     let words: Vec<OsString> = match shell::split(line, &variable) {
         Some(words) => words.iter().map(|word| literals.restore(word.as_encoded_bytes())).collect(),
-        None => vec!["/bin/sh".into(), "-c".into(), literals.restore_escaped(line)],
+        None => vec![SHELL.into(), "-c".into(), literals.restore_escaped(line)],
     };
     let (mut program, mut env) = (PathBuf::from(&words[0]), variables.clone());
     let (kind, syntax, name) = identify(&program, &words[1..]);

@@ -86,10 +86,12 @@ pub fn stays_in_work_folder(command: &[u8]) -> bool {
 
 /// Gives each intermediate a name that depends on nothing but its source and its arch. The object
 /// records the name of its host source, which `--objdir-as-tempdir` takes from `object`.
-pub fn rename(commands: &mut [Vec<u8>], object: Option<&OsStr>) -> Vec<Renamed> {
+pub fn rename(commands: &mut [Vec<u8>], object: Option<&OsStr>, are_kept: bool) -> Vec<Renamed> {
     let archs: BTreeSet<&[u8]> =
         commands.iter().flat_map(|line| after(line, " -arch compute_", b" ")).collect();
-    let only_arch = archs.first().filter(|_| archs.len() == 1).map(|arch| arch.to_vec());
+    // Kept files include one another by name.
+    let only_arch =
+        archs.first().filter(|_| archs.len() == 1 && !are_kept).map(|arch| arch.to_vec());
     let folder = format!("{WORK}/");
     let mut old_names: Vec<Vec<u8>> = Vec::new();
     for line in commands.iter() {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use warpcc_action::{ActionResult, Outcome};
+use warpcc_action::{ActionResult, Command, Outcome, is_work};
 use warpcc_base::Result;
 
 use super::{Kind, Names, Step};
@@ -18,6 +18,8 @@ pub struct Plan {
     pub banner: Vec<u8>,
     /// The compiler driver's own warnings.
     pub warnings: Vec<u8>,
+    /// What the process becomes if all goes well: the program that `nvcc -run` runs.
+    pub afterwards: Option<Command>,
     /// Asked after the plan has run, from the last to the first, until one gives a next plan.
     pub sequels: Vec<Sequel>,
     /// The steps' results, if the cache has given them all already.
@@ -62,7 +64,7 @@ impl Plan {
     }
 
     pub fn names(&self) -> Names {
-        Names::avoiding(self.steps.iter().flat_map(Step::outputs))
+        Names::avoiding(self.steps.iter().flat_map(Step::outputs).filter(|file| is_work(file)))
     }
 
     /// Passes a file that a step writes through a further step, which `filter` makes from its input
@@ -83,7 +85,15 @@ impl Plan {
     pub fn without_steps(&self) -> Self {
         let Self { deliveries, banner, warnings, sequels, .. } = self;
         let (banner, warnings, sequels) = (banner.clone(), warnings.clone(), sequels.clone());
-        Self { deliveries: deliveries.clone(), banner, warnings, sequels, ..Self::default() }
+        let afterwards = self.afterwards.clone();
+        Self {
+            deliveries: deliveries.clone(),
+            afterwards,
+            banner,
+            warnings,
+            sequels,
+            ..Self::default()
+        }
     }
 
     /// Some of the steps, with their deliveries and no sequel.

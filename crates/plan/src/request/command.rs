@@ -39,9 +39,8 @@ pub struct Request {
     pub keep: Option<PathBuf>,
     /// They are named after the output, and so repeatable without warpcc.
     pub names_temporaries: bool,
-    /// Run the program afterwards, with these arguments.
+    /// Run the program afterwards.
     pub run: bool,
-    pub run_args: Vec<OsString>,
 
     pub archs: Vec<ArchFlag>,
     /// From `WARPCC_ARCHS`: if there are any, only their code is kept.
@@ -77,6 +76,7 @@ pub struct Input {
     pub path: PathBuf,
     /// CUDA source, or device code on its way into a fatbin.
     pub is_cuda: bool,
+    pub is_header: bool,
 }
 
 #[derive(Clone, Debug, Default)]

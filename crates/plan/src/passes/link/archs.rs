@@ -65,7 +65,7 @@ pub fn named(request: &Request) -> BTreeSet<Arch> {
     choose_archs(archs, &request.gpus)
 }
 
-/// The archs that the modules were built for. A library may serve many more than the program's own
+/// The archs that the modules were built for, and all serve. A library may serve many more than the program's own
 /// objects, so the members that the program uses count only where there are none.
 pub fn of_modules(inputs: &Inputs, request: &Request) -> BTreeSet<Arch> {
     let modules = inputs.modules.iter().filter(|module| inputs.takes(&module.name));
@@ -77,7 +77,10 @@ pub fn of_modules(inputs: &Inputs, request: &Request) -> BTreeSet<Arch> {
         images.map(|image| image.arch).collect::<Vec<_>>()
     };
     let archs = modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for);
-    choose_archs(archs.collect(), &request.gpus)
+    let all: BTreeSet<Arch> = archs.collect();
+    let whole: BTreeSet<_> = all.iter().copied().filter(|it| check(inputs, *it).is_ok()).collect();
+    // With none that every module serves, the link says which lacks what.
+    choose_archs(if whole.is_empty() { all } else { whole }, &request.gpus)
 }
 
 /// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.

@@ -101,12 +101,13 @@ impl Linking {
         }
         let Some(mut inputs) = self.inputs.clone() else { return Ok(()) };
         inputs.add_planned(plan);
+        let is_trial = self.is_trial && plan.of_kind(Kind::Link).next().is_some();
         if request.dialect == Dialect::Nvcc {
             nvcc::complete(plan, &inputs, context)?;
-            if self.is_trial && nvcc::depends_on_members(plan, &inputs, request) {
+            if is_trial && nvcc::depends_on_members(plan, &inputs, request) {
                 nvcc::leave_out_device_link(plan);
             }
-        } else if self.is_trial && plan.of_kind(Kind::Link).next().is_some() {
+        } else if is_trial {
             plan.steps.iter_mut().for_each(trace::unwrap);
         } else {
             if !self.defers {
