@@ -95,8 +95,10 @@ impl Trial<'_> {
             if ours.ran.stderr.contains("; resumed after") {
                 self.stages.insert("resume".into());
             }
-            let ran = steps.filter(|step| step.contains(": ran"));
-            self.stages.extend(ran.filter_map(|step| step.split(' ').next()).map(String::from));
+            // A label is the stage's words, then the arch and the source.
+            let is_word = |word: &&str| !word.contains(['_', '.']);
+            let labels = steps.filter_map(|step| Some(step.split_once(": ran")?.0.split(' ')));
+            self.stages.extend(labels.map(|it| Vec::from_iter(it.take_while(is_word)).join(" ")));
         }
         Ok(())
     }
