@@ -13,6 +13,8 @@ use crate::task::{Access, Refusal, Result, Task};
 
 /// Of `st_size` in `struct stat`, which `st_blksize` and `st_blocks` follow.
 const SIZE_OFFSET: u64 = 48;
+/// Each read stops the process, so it is told to make large ones.
+const BLOCK_SIZE: u64 = 64 << 10;
 
 pub struct Follower<'a> {
     pub tracee: &'a Tracee,
@@ -252,8 +254,8 @@ impl<'a> Follower<'a> {
     /// find nothing to read, never reach the stop, and so not be used.
     fn hide_size(&self, status: u64) -> Result<()> {
         if self.stop.is_some() && self.result()? == 0 {
-            self.tracee
-                .write(&[(status + SIZE_OFFSET, 8), (status + SIZE_OFFSET + 16, 8)], &[0; 16])?;
+            let sizes = [0, BLOCK_SIZE, 0].map(u64::to_le_bytes);
+            self.tracee.write_at(status + SIZE_OFFSET, sizes.as_flattened())?;
         }
         Ok(())
     }
