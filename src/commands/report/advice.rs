@@ -47,10 +47,13 @@ pub fn for_build(build: &Summary) -> Vec<Advice> {
         && build.cores > 1
     {
         let change = format!(
-            "Start {} sooner, or split it: it ran alone this long at the end",
+            "Start {} sooner, or split it: it ran alone at the end, and each core idled this long",
             last.total.name
         );
-        all.push(Advice::time(end(last) - end(before).max(last.start), change));
+        all.push(Advice::time(
+            (end(last) - end(before).max(last.start)).min(build.idle / f64::from(build.cores)),
+            change,
+        ));
     }
     if let Some(File { total, .. }) = build.files.iter().find(|file| file.is_source) {
         let name = &total.name;

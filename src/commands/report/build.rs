@@ -198,6 +198,7 @@ impl Summary {
         let mut by_memory: Vec<_> =
             ran.clone().map(|file| &file.total).filter(|it| it.peak_memory > 0).collect();
         by_memory.sort_by_key(|total| std::cmp::Reverse(total.peak_memory));
+        let mut reached = 0.0;
         let stretches = self.critical_path.chunk_by(|a, b| a.place.0 == b.place.0);
         vec![
             Table::of(
@@ -232,16 +233,18 @@ impl Summary {
             }),
             Table::of(
                 "Critical path",
-                &["time", "from", "file", "longest steps"],
+                &["time", "waited", "file", "longest steps"],
                 stretches,
                 |links| {
                     let time: f64 = links.iter().map(|link| link.time).sum();
                     let long = links.iter().filter(|link| link.time >= time / 8.0);
                     let steps: Vec<_> = long.map(|link| link.step.as_str()).collect();
-                    let from = Cell::Number(units::seconds(links[0].start), links[0].start);
+                    let last = &links[links.len() - 1];
+                    let end = last.start + last.time;
+                    let waited = (end - std::mem::replace(&mut reached, end) - time).max(0.0);
                     vec![
                         Cell::seconds(time),
-                        from,
+                        Cell::seconds(waited),
                         Cell::text(&links[0].file),
                         Cell::text(steps.join(" > ")),
                     ]

@@ -129,7 +129,10 @@ impl Profile {
             .map(|it| {
                 Advice::time(
                     it.time,
-                    format!("Include less than {}: each pass parses it for this long", it.name),
+                    format!(
+                        "Slim down {}: with its includes, each pass parses it for this long",
+                        it.name
+                    ),
                 )
             })
             .collect();

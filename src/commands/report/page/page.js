@@ -46,7 +46,7 @@ function summary() {
   for (const { saving, change } of data.advice) {
     const item = add(find("#advice ol"), "li");
     add(item, "b", saving);
-    item.append(change);
+    change.split("`").forEach((part, index) => add(item, index % 2 ? "code" : "span", part));
   }
 }
 
