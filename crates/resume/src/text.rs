@@ -57,7 +57,7 @@ impl Text {
             return Refusal::passing("its input does not begin with a line marker");
         };
         let stand_in = names.hide(main);
-        let certain = first_long_raw_string(&real);
+        let certain = first_doubtful(&markers, &real);
         let (mut neutral, mut copied) = (Vec::new(), 0);
         let mut stops: Vec<Stop> = Vec::new();
         let (mut neutral_stops, mut header_stops, mut own_text) = (0, 0, 0);
@@ -158,18 +158,19 @@ fn markers(text: &[u8]) -> Vec<Marker<'_>> {
     [0].into_iter().chain(starts).filter_map(marker).collect()
 }
 
-/// From here on, a line that looks like a marker may be part of a string.
-fn first_long_raw_string(text: &[u8]) -> usize {
-    let is_long = |at: &usize| {
+/// Where the first marker is that may be part of a raw string. Whatever looks like the start of one is
+/// taken for one, even inside another, so that no true one is missed.
+fn first_doubtful(markers: &[Marker], text: &[u8]) -> usize {
+    let enclosed = |at: usize| {
         let rest = &text[at + 2..];
-        let line = &rest[..memchr(b'\n', rest).unwrap_or(rest.len())];
-        let Some(open) = line.iter().take(17).position(|byte| b"( )\\".contains(byte)) else {
-            return false;
-        };
-        let closer = [b")", &line[..open], b"\""].concat();
-        line[open] == b'(' && memmem::find(line, &closer).is_none()
+        let open = rest.iter().take(17).position(|byte| b"( )\\\n".contains(byte))?;
+        let next = markers.get(markers.partition_point(|it| it.start < at))?.start;
+        let closer = [b")", &rest[..open], b"\""].concat();
+        (rest[open] == b'('
+            && memmem::find(&text[(at + 3 + open).min(next)..next], &closer).is_none())
+        .then_some(next)
     };
-    memmem::find_iter(text, "R\"").find(is_long).unwrap_or(text.len())
+    memmem::find_iter(text, "R\"").find_map(enclosed).unwrap_or(text.len())
 }
 
 #[cfg(test)]
@@ -205,6 +206,11 @@ mod tests {
         let text = read(&source("one", 2, string)).unwrap();
         let given = text.parts(text.neutral_stops - 1).concat();
         assert!(memmem::find(&given, string.as_bytes()).is_some());
+    }
+
+    #[test]
+    fn raw_strings_without_markers_are_shared() {
+        assert_eq!(read(&source("one", 2, "R\"x(\n)\"\n)x\";")).unwrap().neutral_stops, 2);
     }
 
     #[test]
