@@ -31,7 +31,7 @@ const TOKEN_POLL: Duration = Duration::from_millis(20);
 const MOST_CLAIMANTS: usize = 2;
 
 enum Message {
-    Done(usize, Result<ActionResult, Error>),
+    Done(usize, Box<Result<ActionResult, Error>>),
     ShareReleased,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Scheduler<'a> {
             self.executor.results().inspect(|results| results.refresh());
             for message in first.into_iter().chain(receiver.try_iter()) {
                 match message {
-                    Message::Done(index, result) => self.collect(admission, index, result),
+                    Message::Done(index, result) => self.collect(admission, index, *result),
                     Message::ShareReleased => {}
                 }
             }
@@ -274,11 +274,11 @@ impl<'a> Scheduler<'a> {
                 Ok(ActionResult::failed(format!("internal error in {}", action.stage)))
             });
             drop(claim);
-            let _ = sender.send(Message::Done(index, result));
+            let _ = sender.send(Message::Done(index, Box::new(result)));
         });
         if let Err(source) = spawned {
             let error = Error::Io { doing: "cannot start a thread".into(), source };
-            let _ = self.sender.send(Message::Done(index, Err(error)));
+            let _ = self.sender.send(Message::Done(index, Box::new(Err(error))));
         }
     }
 
