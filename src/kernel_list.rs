@@ -41,7 +41,7 @@ fn as_text<S: serde::Serializer>(arch: &Arch, out: S) -> std::result::Result<S::
 pub fn images(
     file: &Path,
     form: Form,
-    visit: &mut dyn FnMut(&Unit<'_, '_>, &DeviceImage<'_>, Arch, &[u8]) -> Result<()>,
+    visit: &mut impl FnMut(&Unit<'_, '_>, &DeviceImage<'_>, Arch, &[u8]) -> Result<()>,
 ) -> Result<()> {
     device_files::walk(file, &mut |unit| {
         unit.unseen_code().inspect(console::warning);
