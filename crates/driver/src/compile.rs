@@ -63,7 +63,7 @@ fn run(plan: Plan, context: &Context, session: &Session) -> Result<Ending> {
         console.diagnostics(&plan.banner, false);
     }
     console.diagnostics(&plan.warnings, !request.no_colour);
-    let program = plan.afterwards.clone();
+    let program = plan.afterwards.as_deref().cloned();
     let status = match request.show {
         Some(Show::Commands) => {
             let printer = Printer::new(request, environment);

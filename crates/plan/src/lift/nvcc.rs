@@ -67,9 +67,11 @@ pub fn plan(context: &Context) -> Result<Planned> {
     }
     if request.show != Some(Show::Commands) {
         plan.deliveries.extend(listing.stage_archive(&literals));
-        plan.afterwards = listing.commands.pop_if(|_| request.run).map(|line| Command {
-            env: listing.variables.clone(),
-            ..Command::new(SHELL.as_ref(), ["-c".into(), literals.restore_escaped(&line)])
+        plan.afterwards = listing.commands.pop_if(|_| request.run).map(|line| {
+            Box::new(Command {
+                env: listing.variables.clone(),
+                ..Command::new(SHELL.as_ref(), ["-c".into(), literals.restore_escaped(&line)])
+            })
         });
     }
     for line in &listing.commands {

@@ -19,7 +19,7 @@ pub struct Plan {
     /// The compiler driver's own warnings.
     pub warnings: Vec<u8>,
     /// What the process becomes if all goes well: the program that `nvcc -run` runs.
-    pub afterwards: Option<Command>,
+    pub afterwards: Option<Box<Command>>,
     /// Asked after the plan has run, from the last to the first, until one gives a next plan.
     pub sequels: Vec<Sequel>,
     /// The steps' results, if the cache has given them all already.
