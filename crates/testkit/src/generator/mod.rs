@@ -13,6 +13,7 @@ use crate::{Ran, Sandbox, differences, stand_in_runtime};
 
 /// Begins the lines of `--explain`, and warpcc's hints.
 const OWN_LINE: &str = "warpcc: ";
+const FIXED_ID: &str = " -frandom-seed=1";
 
 /// A place where warpcc and the bare compiler differ.
 pub struct Mismatch {
@@ -88,6 +89,11 @@ impl Trial<'_> {
                 found.push(format!("the program prints {our_printed:?}, not {printed:?}"));
             }
             if !found.is_empty() {
+                // nvcc draws a random id if it needs one before the first external definition.
+                if !line.contains(FIXED_ID) && !bare.differences(&self.compile(&line)).is_empty() {
+                    self.project.flags += FIXED_ID;
+                    return self.compare(source, when);
+                }
                 let found = found.join("\n");
                 return Err(format!("{when}{again}:\n{found}\n\n{}\n{}", bare.ran, ours.ran));
             }
