@@ -7,7 +7,7 @@ use warpcc_fatbin::{Arch, Kind as ImageKind};
 
 use super::inputs::{Image, Inputs, Module};
 use crate::passes::own_gpu::choose_archs;
-use crate::request::Request;
+use crate::request::{Dialect, Request};
 
 impl Image {
     /// Whether nvlink can make code for `arch` from it. For Tegra it takes no other arch's cubin.
@@ -65,7 +65,7 @@ pub fn named(request: &Request) -> BTreeSet<Arch> {
     choose_archs(archs, &request.gpus)
 }
 
-/// The archs that the modules were built for, and all serve. A library may serve many more than the program's own
+/// The archs that the modules were built for. A library may serve many more than the program's own
 /// objects, so the members that the program uses count only where there are none.
 pub fn of_modules(inputs: &Inputs, request: &Request) -> BTreeSet<Arch> {
     let modules = inputs.modules.iter().filter(|module| inputs.takes(&module.name));
@@ -79,8 +79,9 @@ pub fn of_modules(inputs: &Inputs, request: &Request) -> BTreeSet<Arch> {
     let archs = modules.filter(|module| !(module.in_archive && has_objects)).flat_map(built_for);
     let all: BTreeSet<Arch> = archs.collect();
     let whole: BTreeSet<_> = all.iter().copied().filter(|it| check(inputs, *it).is_ok()).collect();
-    // With none that every module serves, the link says which lacks what.
-    choose_archs(if whole.is_empty() { all } else { whole }, &request.gpus)
+    // nvcc's own link may work for one of them. Otherwise, the link says which module lacks what.
+    let is_lenient = request.dialect == Dialect::Nvcc && !whole.is_empty();
+    choose_archs(if is_lenient { whole } else { all }, &request.gpus)
 }
 
 /// nvlink only warns of an object that lacks its arch, and says nothing of an archive's member.
