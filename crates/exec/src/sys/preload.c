@@ -49,6 +49,8 @@ static void install_filter(char way) {
   // Without SPEC_ALLOW some kernels slow the process down with speculation barriers.
   is_filtered = (way == 's' && !syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &program)) ||
                 !prctl(PR_SET_SECCOMP, (unsigned long)MODE_FILTER, &program, 0ul, 0ul);
+  // The watch stops at every call until it has seen the filter at work. This one names no file.
+  open_watched(NULL, O_RDONLY, 0);
 }
 
 // Takes back the two variables that the watch added, so that no other program sees them.
