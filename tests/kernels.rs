@@ -234,3 +234,14 @@ fn a_mistyped_command_gets_a_suggestion() {
     sandbox.write("stats", "int n;");
     sandbox.ok("warpcc stats -E -x c").stderr_lacks("did you mean");
 }
+
+#[test]
+fn a_check_with_nothing_to_compare_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cu", "__global__ void k() {}");
+    sandbox.ok("nvcc -cubin k.cu -arch=sm_75 -o old");
+    sandbox.ok("nvcc -cubin k.cu -arch=sm_80 -o new");
+    sandbox
+        .fails("warpcc kernels new --against old --max-growth 1%")
+        .stderr_has("nothing to check");
+}

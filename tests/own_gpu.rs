@@ -97,3 +97,16 @@ fn native_asks_the_driver_and_a_bad_name_is_refused() {
         .stderr_has("WARPCC_ARCHS")
         .stderr_has("Voodoo");
 }
+
+#[test]
+fn a_library_with_more_archs_than_its_program_still_links() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("WARPCC_ARCHS", "sm_86");
+    sandbox.write("f.cu", "__device__ int f() { return 1; }");
+    sandbox.write("k.cu", "__device__ int f(); __global__ void k(int* p) { *p = f(); }");
+    let [old, new] = [80, 86].map(|it| format!("-gencode=arch=compute_{it},code=sm_{it}"));
+    sandbox.ok(&format!("warpcc nvcc -dc f.cu {old} {new}"));
+    sandbox.ok(&format!("warpcc nvcc -dc k.cu {old}"));
+    sandbox.ok(&format!("warpcc nvcc -dlink f.o k.o {old} -o linked.o"));
+    assert_eq!(sandbox.images("linked.o"), ["sass sm_80"]);
+}

@@ -2,15 +2,15 @@
 
 use similar::{Algorithm, DiffTag};
 
-const SECRET_WORDS: [&str; 7] =
-    ["KEY", "TOKEN", "SECRET", "PASSW", "PASSPHRASE", "AUTH", "CREDENTIAL"];
+const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CREDENTIAL"];
 
 pub fn argument_changes(old: &[String], new: &[String]) -> Vec<String> {
     let [old, new] = [old, new].map(with_values);
     let shown = |flags: &[String]| {
         let flags = flags.iter().map(|flag| match flag.split_once('=') {
-            Some((name, _)) if is_secret(flag) => format!("{name}=(hidden)"),
-            _ => flag.clone(),
+            _ if !is_secret(flag) => flag.clone(),
+            Some((name, _)) if !name.contains("://") => format!("{name}=(hidden)"),
+            _ => format!("{}://(hidden)", flag.split("://").next().unwrap_or_default()),
         });
         flags.collect::<Vec<_>>().join(" ")
     };
@@ -49,7 +49,22 @@ fn with_values(command: &[String]) -> Vec<String> {
 
 /// A value for a name that suggests a secret, or an address with a password in it.
 pub fn is_secret(assignment: &str) -> bool {
-    let names = assignment.rsplit_once('=').map_or("", |(names, _)| names).to_ascii_uppercase();
-    SECRET_WORDS.iter().any(|word| names.contains(word))
+    let (names, value) = assignment.rsplit_once('=').unwrap_or_default();
+    // Such as `-DKEY_DIM=128`.
+    let is_size = value.len() <= 3 && value.parse::<u16>().is_ok();
+    (SECRET_WORDS.iter().any(|word| names.to_ascii_uppercase().contains(word)) && !is_size)
         || assignment.split_once("://").is_some_and(|(_, rest)| rest.contains('@'))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn secrets_are_hidden_and_sizes_are_not() {
+        let new =
+            ["cc", "-Ihttps://u:pw@h/?a=b", "-DDB_PASS=pw", "-DKEY_DIM=128"].map(String::from);
+        assert_eq!(
+            super::argument_changes(&new[..1], &new),
+            ["argument added: -Ihttps://(hidden) -DDB_PASS=(hidden) -DKEY_DIM=128"]
+        );
+    }
 }

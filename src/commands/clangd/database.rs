@@ -23,7 +23,9 @@ pub struct Entry {
 
 impl Entry {
     pub fn is_source(&self, argument: &str) -> bool {
-        self.directory.join(argument) == self.directory.join(&self.file)
+        let [named, source] = [argument, &self.file].map(|path| self.directory.join(path));
+        let is_same = |real| source.canonicalize().is_ok_and(|source| source == real);
+        named == source || (argument.contains("..") && named.canonicalize().is_ok_and(is_same))
     }
 }
 

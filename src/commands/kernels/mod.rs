@@ -120,6 +120,13 @@ impl Kernels {
             return Err(code::no_such_kernel(part, &self.file));
         }
 
+        let shares_arch = new.iter().any(|new| old.iter().any(|old| old.arch == new.arch));
+        let checks_growth = !self.max_growth.is_empty();
+        if (self.fail_on_spill && new.is_empty()) || (checks_growth && !shares_arch) {
+            let why = if new.is_empty() { "no kernel" } else { "none of the old file's archs" };
+            return Err(Error::new(format!("nothing to check: {} has {why}", self.file.display())));
+        }
+
         let mut rows = changes::between(&old, &new);
         if let Some(figure) = self.sort {
             rows.sort_by_key(|row| (row.kernel().arch, Reverse(figure.of(row.kernel()))));

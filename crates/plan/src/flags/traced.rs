@@ -33,6 +33,7 @@ pub fn traced_args(
             Flag::Own(own) => own != Own::Toolkit,
             _ => ["-MF", "-MT", "-MQ", "-MJ", "-MP", "--dependency-output", "--cuda-feature"]
                 .iter()
+                .chain(&["-serialize-diagnostics", "--serialize-diagnostics"])
                 .any(|name| token.words[0].begins(name)),
         };
         kept.extend(token.words.iter().filter(|_| !is_dropped).cloned());

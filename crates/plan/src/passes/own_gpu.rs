@@ -55,6 +55,9 @@ fn choose_images(bundle: &Step, gpus: &[Arch]) -> Vec<Image> {
     let mut kept = Vec::new();
     for &gpu in gpus {
         kept.extend(best(Cubin, gpu).or(best(Ptx, gpu)).into_iter().chain(best(Nvvm, gpu)));
+        // The device link may be for an older arch than this object's best.
+        let is_input = bundle.has(Meaning::Relocatable);
+        kept.extend(of_kind(Cubin).filter(|it| is_input && it.arch.runs_on(gpu, true)));
     }
     // Something must stay for the project to link, and a device link falls back on the newest too.
     let lacks_cubin = kept.iter().all(|image| image.kind != Cubin);
