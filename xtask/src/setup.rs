@@ -16,6 +16,7 @@ const DEBIAN: &[&str] = &[
     "clang-tools-19",
     "clang-tools-22",
     "clangd-22",
+    "curl",
     "g++",
     "libomp-19-dev",
     "llvm-22",
@@ -66,6 +67,7 @@ const PARTS: &[Part] = &[
         ],
     ),
     (tools::CCACHE, Source::CondaForge, &["ccache=4.14"]),
+    (tools::SERVERS, Source::CondaForge, &["minio-server=2025.01.20", "nginx=1.30"]),
 ];
 
 /// Several gigabytes, so only its own suite installs it. It brings CUDA 13.0's libraries.

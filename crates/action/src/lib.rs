@@ -14,6 +14,7 @@ mod graph;
 mod names;
 mod result;
 mod stopper;
+mod warnings;
 
 pub use access::{Access, Observer, Use};
 pub use action::{Action, Builtin, Caching, Command, Placement, Printed, Program, Resumable};
@@ -25,3 +26,4 @@ pub use graph::{Graph, Order};
 pub use names::{WORK, is_plain, is_work, matches_any};
 pub use result::{ActionResult, CacheResult, Event, Failure, Miss, Outcome};
 pub use stopper::Stopper;
+pub use warnings::{Warning, Warnings};

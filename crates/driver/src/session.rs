@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use warpcc_action::{Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program};
+use warpcc_action::{
+    Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program, Warning, Warnings,
+};
 use warpcc_base::{Environment, Error, Result};
 use warpcc_engine::Engine;
 use warpcc_exec::Settings;
@@ -21,6 +23,18 @@ pub struct Session<'a> {
     /// The plan is only to be shown, so it leaves no trace in the cache.
     pub is_preview: bool,
     pub start: Instant,
+    /// Dropped after the engine, which may have more to say as it finishes its uploads.
+    _warnings: ShownWarnings<'a>,
+}
+
+struct ShownWarnings<'a>(Warnings, &'a dyn Console);
+
+impl Drop for ShownWarnings<'_> {
+    fn drop(&mut self) {
+        for Warning { message, hints } in self.0.take() {
+            self.1.warning(&Error { hints, ..Error::new(message) });
+        }
+    }
 }
 
 impl<'a> Session<'a> {
@@ -28,6 +42,7 @@ impl<'a> Session<'a> {
         Self {
             environment,
             console,
+            _warnings: ShownWarnings(settings.warnings.clone(), console),
             engine: Engine::new(settings).into(),
             is_preview: false,
             start: Instant::now(),

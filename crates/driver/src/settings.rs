@@ -55,6 +55,7 @@ pub fn engine_settings(environment: &Environment) -> Result<Settings> {
         known_programs: KNOWN_PROGRAMS,
         compilers: COMPILERS,
         variables: VARIABLES,
+        warnings: Default::default(),
     })
 }
 

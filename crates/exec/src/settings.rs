@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use warpcc_action::Warnings;
+
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// The environment that children inherit. It also names make's jobserver.
@@ -26,6 +28,8 @@ pub struct Settings {
     /// The known programs that start no debugger or daemon, so that they can be watched cheaply.
     pub compilers: &'static [&'static str],
     pub variables: &'static [&'static str],
+    /// For the caller to show, once the engine has been dropped.
+    pub warnings: Warnings,
 }
 
 #[derive(Clone, Debug)]

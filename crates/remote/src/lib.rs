@@ -1,3 +1,12 @@
 //! Talks to team caches and clusters. All async code stays in here.
 
 #![forbid(unsafe_code)]
+
+mod endpoint;
+mod error;
+mod health;
+pub mod runtime;
+
+pub use endpoint::{Endpoint, Env, Invalid};
+pub use error::{Error, Fault, Result};
+pub use health::{Health, Use};

@@ -18,6 +18,7 @@ mod compare;
 pub mod generator;
 mod runtime;
 mod sandbox;
+pub mod servers;
 pub mod tools;
 
 pub use command::{Cmd, Ran};

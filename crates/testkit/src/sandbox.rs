@@ -53,6 +53,9 @@ impl Sandbox {
             sandbox.set_env(name, dir);
         }
         sandbox.set_env("PATH", env::join_paths(tools::program_dirs()).unwrap());
+        // No test asks a cloud's metadata service for credentials.
+        sandbox.set_env("AWS_EC2_METADATA_DISABLED", "true");
+        sandbox.set_env("WARPCC_REMOTE_METADATA", "off");
         sandbox
     }
 

@@ -9,6 +9,7 @@ pub const CUDA_12_WHEELS: &str = "cuda-12.8-wheels";
 pub const CUDA_CONDA: &str = "cuda-12.9-conda";
 pub const BUILD_TOOLS: &str = "build-tools";
 pub const CCACHE: &str = "ccache";
+pub const SERVERS: &str = "servers";
 
 /// The folder that holds all of them.
 pub fn home() -> PathBuf {
@@ -48,6 +49,11 @@ pub fn cuda_conda() -> PathBuf {
 /// `11.8` or `12.2`.
 pub fn ptxas(release: &str) -> PathBuf {
     installed(&format!("ptxas-{release}"), "nvidia/cuda_nvcc/bin/ptxas")
+}
+
+/// `bin/minio`, `sbin/nginx` or `bin/openssl`.
+pub fn server(path: &str) -> PathBuf {
+    installed(SERVERS, path)
 }
 
 /// `clang++-22`, `clang++-19`, `cuobjdump`, `cmake`, `ninja`, `meson`, `make`, `ccache`, `sccache`,
