@@ -4,6 +4,7 @@
 
 mod endpoint;
 mod error;
+pub mod grpc;
 mod health;
 pub mod runtime;
 
