@@ -38,7 +38,7 @@ pub trait Results {
     /// Files may have changed since the last look-up.
     fn refresh(&self);
 
-    /// The process that is making this key's result.
+    /// The process that is making this key's result. It is this one while that is being fetched.
     fn claimant(&self, key: Digest) -> Option<i32>;
 
     /// `None` if another process has the claim.
@@ -49,6 +49,9 @@ pub trait Results {
 
     /// Looks up a whole graph at once.
     fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>>;
+
+    /// These outputs are about to be opened, for the user.
+    fn prepare_delivery(&self, outputs: &[&Path]);
 
     /// For each action, whether it and those that it waits for would be hits. Nothing is counted.
     fn cached(&self, graph: &Graph) -> Vec<bool>;

@@ -1,10 +1,6 @@
-//! Where the cache keeps its files.
+//! The kinds of file that the cache keeps, and what it asks of a server that a team shares.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
-
-use warpcc_action::Digest;
+use std::time::Duration;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -19,24 +15,22 @@ pub enum Kind {
     Note,
 }
 
-/// Writes a file's contents.
-pub type Fill<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+/// Objects by name. It may lose or damage any of them, since everything is checked when it is read.
+/// It sees to its own faults and time limits: to the cache, a failure is only an absence.
+pub trait Remote: Send + Sync {
+    fn get(&self, name: &str, limit: u64) -> Option<Vec<u8>>;
 
-/// May lose or damage a file at any time, since everything is checked when it is read.
-pub trait Backend: Send + Sync {
-    fn get(&self, kind: Kind, name: Digest) -> Option<File>;
+    fn put(&self, name: &str, bytes: Vec<u8>) -> bool;
 
-    fn put(&self, kind: Kind, name: Digest, fill: Fill) -> io::Result<()>;
+    /// False if a `put` would not be tried.
+    fn takes_writes(&self) -> bool;
 
-    fn remove(&self, kind: Kind, name: Digest);
+    /// An object that took this long to get has failed its check.
+    fn note_damage(&self, wait: Duration);
 
-    /// Keeps `source` itself as an output. False if it must be copied.
-    fn link_from(&self, _name: Digest, _source: &Path) -> bool {
-        false
-    }
+    /// Says how long to wait for the last uploads. `wait` returns whether they have all ended.
+    fn flush(&self, wait: &dyn Fn(Duration) -> bool);
 
-    /// Gives an output a second name. False if it must be copied.
-    fn link_to(&self, _name: Digest, _path: &Path) -> bool {
-        false
-    }
+    /// How many requests have failed.
+    fn errors(&self) -> u64;
 }

@@ -15,7 +15,7 @@ use warpcc_exec::Settings;
 use warpcc_exec::sys::locks::{self, RangeLock};
 use warpcc_exec::sys::procfs;
 
-use crate::backend::{Backend, Kind};
+use crate::backend::{Kind, Remote};
 use crate::disk::Disk;
 use crate::encoded::Encoded;
 use crate::files::Files;
@@ -23,6 +23,7 @@ use crate::history::History;
 use crate::key::Key;
 use crate::stamp::Stamp;
 use crate::store::Store;
+use crate::team::Team;
 use crate::usage::{self, Stats};
 use crate::variables::Variables;
 
@@ -39,18 +40,19 @@ pub struct Cache {
     own_program: OnceLock<Option<Digest>>,
     claims: OnceLock<Option<File>>,
     history: Mutex<History>,
-    stats: Mutex<Stats>,
+    pub(crate) stats: Mutex<Stats>,
 }
 
 impl Cache {
-    /// `disk` holds the claims and the statistics. `None` if its folder cannot be used.
+    /// `None` if the disk's folder cannot be used.
     pub fn open(
         settings: &Settings,
         disk: Arc<Disk>,
-        backends: Vec<Arc<dyn Backend>>,
+        remote: Option<Box<dyn Remote>>,
     ) -> Option<Self> {
         locks::private_folder(&disk.root).ok()?;
-        let store = Store(backends);
+        let team = remote.map(|remote| Arc::new(Team::new(remote, disk.clone())));
+        let store = Store { disk: disk.clone(), team };
         let inode = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
         let shell_cwd = settings.env.get(std::ffi::OsStr::new("PWD")).map(PathBuf::from);
         let shell_cwd = shell_cwd.filter(|shell| {
@@ -165,7 +167,8 @@ impl Cache {
 
     /// Takes back this process's hits, which are about to be looked up again.
     pub fn retract_hits(&self) {
-        for stage in self.stats.lock().unwrap().stages.values_mut() {
+        let stats = &mut *self.stats.lock().unwrap();
+        for stage in stats.stages.values_mut().chain([&mut stats.team.steps]) {
             (stage.hits, stage.time_saved) = (0, Duration::ZERO);
         }
     }
@@ -174,7 +177,8 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         self.history.get_mut().into_iter().for_each(|history| history.save(&self.store));
-        let stats = self.stats.get_mut().map(std::mem::take).unwrap_or_default();
+        let mut stats = self.stats.get_mut().map(std::mem::take).unwrap_or_default();
+        self.store.team.iter().for_each(|team| team.finish(&mut stats.team));
         usage::settle(&self.disk, stats);
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use warpcc_action::{Digest, Miss};
 
-use crate::absences::Absences;
+use crate::absences::{Absences, Lacking};
 use crate::encoded::{Encoded, whole};
 use crate::files::{Files, Found, StatCache, listing, short};
 use crate::stamp::Stamp;
@@ -84,6 +84,42 @@ pub fn check(
     }
     stat_cache.confirmed.push(encoded.clone());
     Ok(renewed)
+}
+
+/// As [`check`], for a list from another machine. Its stamps prove nothing here, and are replaced.
+pub fn check_foreign(
+    encoded: &mut Encoded,
+    cwd: &Path,
+    files: &Files,
+    stat_cache: &mut StatCache,
+) -> Result<(), Miss> {
+    let mut dependencies: Vec<Dependency> =
+        encoded.decode().ok_or_else(|| Miss::plain(Miss::LOST))?;
+    for dependency in &mut dependencies {
+        if let State::Contents { trusted, .. } = &mut dependency.state {
+            *trusted = false;
+        }
+    }
+    // Taken before the check, so that a later change cannot leave the same stamp.
+    let stamp_here = |folder: &mut Lacking| {
+        folder.stamp = None;
+        match stat_cache.look(&folder.path, cwd) {
+            Found::Folder(stamp) if stamp.is_lasting() => Some(stamp),
+            _ => None,
+        }
+    };
+    let stamps: Vec<_> = searched_folders(&mut dependencies).map(stamp_here).collect();
+    check_each(&mut dependencies, cwd, files, stat_cache)?;
+    searched_folders(&mut dependencies).zip(stamps).for_each(|(folder, now)| folder.stamp = now);
+    *encoded = Encoded::of(&dependencies);
+    Ok(())
+}
+
+fn searched_folders(dependencies: &mut [Dependency]) -> impl Iterator<Item = &mut Lacking> {
+    dependencies.iter_mut().flat_map(|dependency| match &mut dependency.state {
+        State::Lacks(absences) => &mut absences.folders[..],
+        _ => &mut [],
+    })
 }
 
 fn check_each(

@@ -1,7 +1,7 @@
-//! The back end in the cache's folder. A file's time of last use is its mtime.
+//! The files in the cache's folder. A file's time of last use is its mtime.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
@@ -9,10 +9,13 @@ use std::time::SystemTime;
 use warpcc_action::Digest;
 use warpcc_exec::{CacheSettings, atomic};
 
-use crate::backend::{Backend, Fill, Kind};
+use crate::backend::Kind;
 
-/// A new format takes a new name.
-const FOLDER: &str = "jobs-4";
+/// The name of the folder, and part of each name in a team cache. A new format takes a new one.
+pub const FORMAT: &str = "jobs-4";
+
+/// Writes a file's contents.
+type Fill<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
 
 pub struct Disk {
     pub dir: PathBuf,
@@ -26,7 +29,7 @@ pub struct Disk {
 impl Disk {
     pub fn new(settings: &CacheSettings) -> Self {
         let CacheSettings { dir, max_size } = settings.clone();
-        Self { root: dir.join(FOLDER), dir, max_size, added: AtomicU64::new(0) }
+        Self { root: dir.join(FORMAT), dir, max_size, added: AtomicU64::new(0) }
     }
 
     /// For process images, which give way to results and are not added to the cache's size.
@@ -60,16 +63,20 @@ impl Disk {
         let _ = fs::create_dir(path.parent().unwrap_or(&self.root));
         path
     }
-}
 
-impl Backend for Disk {
-    fn get(&self, kind: Kind, name: Digest) -> Option<File> {
+    pub(crate) fn get(&self, kind: Kind, name: Digest) -> Option<File> {
         let file = File::open(self.path(kind, name)).ok()?;
         let _ = file.set_modified(SystemTime::now());
         Some(file)
     }
 
-    fn put(&self, kind: Kind, name: Digest, fill: Fill) -> io::Result<()> {
+    pub(crate) fn read(&self, kind: Kind, name: Digest) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.get(kind, name)?.read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    pub(crate) fn put(&self, kind: Kind, name: Digest, fill: Fill) -> io::Result<()> {
         let path = self.make_room(kind, name);
         let staged = atomic::stage(&path, 0o600, |file| {
             // The kernel's own stamps are coarser, and would put this file before one just read.
@@ -81,16 +88,18 @@ impl Backend for Disk {
         Ok(())
     }
 
-    fn remove(&self, kind: Kind, name: Digest) {
+    pub(crate) fn remove(&self, kind: Kind, name: Digest) {
         let _ = fs::remove_file(self.path(kind, name));
     }
 
-    fn link_from(&self, name: Digest, source: &Path) -> bool {
+    /// Keeps `source` itself as an output. False if it must be copied.
+    pub(crate) fn link_from(&self, name: Digest, source: &Path) -> bool {
         let linked = fs::hard_link(source, self.make_room(Kind::Output, name));
         linked.map(|()| self.add_size(size_at(source))).is_ok()
     }
 
-    fn link_to(&self, name: Digest, path: &Path) -> bool {
+    /// Gives an output a second name. False if it must be copied.
+    pub(crate) fn link_to(&self, name: Digest, path: &Path) -> bool {
         let linked = fs::hard_link(self.path(Kind::Output, name), path);
         linked.map(|()| self.get(Kind::Output, name)).is_ok()
     }

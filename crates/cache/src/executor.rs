@@ -18,6 +18,7 @@ use crate::files::StatCache;
 use crate::key::Key;
 use crate::manifest::{Candidate, Entry};
 use crate::observe::Recorder;
+use crate::store::Blob;
 
 pub struct CachingExecutor {
     inner: Box<dyn Executor>,
@@ -70,6 +71,10 @@ impl Results for CachingExecutor {
         let name = Digest::of(&key);
         let last = self.cache.swap_history(action, &key);
         self.find(action, name).map_err(|stale| {
+            // A builtin that has its inputs is done before a server could answer.
+            if action.command().is_some() || self.promised(&action.inputs).next().is_some() {
+                self.cache.ask_team(action, name);
+            }
             let last: Option<Key> = last.and_then(|last| last.decode());
             let miss = last.as_ref().and_then(|last| key.change_from(last)).or(stale);
             let unexplained = if last.is_some() { Miss::UNKEPT } else { Miss::FIRST };
@@ -86,7 +91,8 @@ impl Results for CachingExecutor {
     }
 
     fn claimant(&self, key: Digest) -> Option<i32> {
-        self.cache.claimant(key)
+        let is_fetching = self.cache.awaits_team(key);
+        self.cache.claimant(key).or(is_fetching.then(|| std::process::id() as i32))
     }
 
     fn claim(&self, key: Digest) -> Option<Claim> {
@@ -102,8 +108,16 @@ impl Results for CachingExecutor {
         let results = || graph.actions.iter().zip(&whole.entry);
         results().try_for_each(|(action, entry)| self.restore(action, entry))?;
         results().for_each(|(action, entry)| self.cache.tally(action, Ok(entry.time)));
-        let result = |entry: &Entry| ActionResult { kept: Some(whole.clone()), ..entry.result() };
+        let result = |entry: &Entry| ActionResult {
+            kept: Some(whole.clone()),
+            ..self.cache.credit_team(&whole, entry.result())
+        };
         Some(whole.entry.iter().map(result).collect())
+    }
+
+    fn prepare_delivery(&self, outputs: &[&Path]) {
+        self.cache.store.prefetch(self.promised(outputs));
+        self.cache.note_delivery(outputs);
     }
 
     fn cached(&self, graph: &Graph) -> Vec<bool> {
@@ -150,6 +164,12 @@ impl CachingExecutor {
         Self { inner, cache, workspace, artifacts, stat_cache, promises }
     }
 
+    /// Those of these work files that are still in the cache.
+    fn promised(&self, paths: &[impl AsRef<Path>]) -> impl Iterator<Item = Blob> {
+        let artifacts = paths.iter().filter_map(|path| self.artifacts.get(path.as_ref()));
+        artifacts.filter(|artifact| !artifact.is_on_disk()).filter_map(|artifact| artifact.blob)
+    }
+
     fn key(&self, action: &Action) -> Result<Key, Miss> {
         let digest = |input: &PathBuf| match self.artifacts.get(input) {
             Some(artifact) => Ok(artifact.blob.map(|blob| blob.digest)),
@@ -176,12 +196,13 @@ impl CachingExecutor {
         if action.outputs.iter().any(|output| !is_work(output)) {
             self.refresh();
         }
-        self.restore(action, &found.entry).ok_or_else(|| {
+        let entry = Some(&found.entry).filter(|entry| entry.could_be_of(action));
+        entry.and_then(|entry| self.restore(action, entry)).ok_or_else(|| {
             self.cache.store.remove(Kind::Manifest, name);
             Miss::plain(Miss::LOST)
         })?;
         self.cache.tally(action, Ok(found.entry.time));
-        let result = found.entry.result();
+        let result = self.cache.credit_team(&found, found.entry.result());
         Ok(ActionResult { kept: Some(Arc::new(found)), ..result })
     }
 
@@ -217,6 +238,7 @@ impl CachingExecutor {
     /// Returns the work files that the action may change. For a barrier, that is all of them.
     fn place_inputs(&self, action: &Action) -> Result<Vec<PathBuf>, Error> {
         let (store, work) = (&self.cache.store, self.workspace.work()?);
+        store.prefetch(self.promised(&action.inputs));
         let mut exposed = action.outputs.clone();
         let mut needed: Vec<_> =
             action.inputs.iter().filter_map(|path| self.artifacts.get(path)).collect();
@@ -266,6 +288,7 @@ impl CachingExecutor {
         if !result.is_worth_keeping(action) {
             return Ok((result, None));
         }
+        let asked = name.as_ref().ok().copied().filter(|&name| self.cache.has_asked_team(name));
         let kept = name.and_then(|name| {
             let kept = recorder
                 .finish()
@@ -276,6 +299,7 @@ impl CachingExecutor {
             self.artifacts.add(action, &kept.entry.outputs, true);
         }
         let refusal = kept.map(|kept| result.kept = Some(Arc::new(kept))).err();
+        asked.inspect(|&name| self.cache.note_team_miss(name, &mut result));
         Ok((result, refusal))
     }
 }

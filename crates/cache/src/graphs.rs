@@ -41,7 +41,12 @@ impl Cache {
         graph: &Graph,
         stat_cache: &mut StatCache,
     ) -> Option<Candidate<Vec<Entry>>> {
-        self.find(&stand_in(), self.graph_key(graph)?, stat_cache, &|_| false).ok()
+        let name = self.graph_key(graph)?;
+        let whole: Candidate<Vec<Entry>> =
+            self.find_waiting(name, || self.find(&stand_in(), name, stat_cache, &|_| false).ok())?;
+        let is_own = |(entry, action): (&Entry, _)| entry.could_be_of(action);
+        let is_whole = whole.entry.len() == graph.actions.len();
+        (is_whole && whole.entry.iter().zip(&graph.actions).all(is_own)).then_some(whole)
     }
 
     pub fn remove_graph(&self, graph: &Graph) {
@@ -72,8 +77,10 @@ impl Cache {
             missing: Vec::new(),
             dependencies: all_dependencies(&parts)?,
             entry: entries,
+            is_from_team: false,
         };
         self.add(name, &whole);
+        self.share_graph(name, &whole);
         Some(())
     }
 }

@@ -10,6 +10,7 @@
 mod absences;
 mod artifacts;
 mod backend;
+mod blob;
 mod cache;
 mod dependencies;
 mod disk;
@@ -25,13 +26,14 @@ mod provenance;
 mod record;
 mod stamp;
 mod store;
+mod team;
 mod usage;
 mod variables;
 
-pub use backend::{Backend, Fill, Kind};
+pub use backend::Remote;
 pub use cache::Cache;
 pub use disk::Disk;
 pub use executor::CachingExecutor;
 pub use provenance::{Provenance, Used};
-pub use usage::{StageStats, Stats};
+pub use usage::{StageStats, Stats, TeamStats};
 pub use variables::is_volatile;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use memchr::memmem;
@@ -17,7 +17,7 @@ use crate::backend::Kind;
 use crate::encoded::Encoded;
 use crate::files::StatCache;
 use crate::observe::Findings;
-use crate::record::{records, seal, unseal};
+use crate::record::{is_intact, records, seal, unseal};
 use crate::store::Blob;
 use crate::variables::{Scope, Values, difference};
 use crate::{Cache, Stats, dependencies, usage};
@@ -37,6 +37,9 @@ pub struct Candidate<T = Entry> {
     pub(super) missing: Vec<OsString>,
     pub(super) dependencies: Encoded,
     pub entry: T,
+    /// It has only just come from the team cache.
+    #[serde(skip)]
+    pub(super) is_from_team: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +55,16 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether the action could have left it. An entry from the team may say anything.
+    pub fn could_be_of(&self, action: &Action) -> bool {
+        let is_own = |path: &Path| {
+            let stays_inside = path.components().all(|part| part != Component::ParentDir);
+            action.outputs.iter().any(|output| output == path) || (is_work(path) && stays_inside)
+        };
+        self.outputs.iter().all(|(path, _)| is_own(path.as_ref()))
+            && self.result().is_result_of(action)
+    }
+
     pub fn result(&self) -> ActionResult {
         let outcome = match self.status {
             0 => Outcome::Succeeded,
@@ -76,19 +89,24 @@ impl Cache {
         stat_cache: &mut StatCache,
         work_has: &dyn Fn(&Path) -> bool,
     ) -> Result<Candidate<T>, Option<Miss>> {
+        self.find_here(action, name, stat_cache, work_has)
+            .or_else(|miss| self.adopt(action, name, stat_cache, work_has).ok_or(miss))
+    }
+
+    fn find_here<T: Serialize + DeserializeOwned>(
+        &self,
+        action: &Action,
+        name: Digest,
+        stat_cache: &mut StatCache,
+        work_has: &dyn Fn(&Path) -> bool,
+    ) -> Result<Candidate<T>, Option<Miss>> {
         let manifest = self.store.read_bytes(Kind::Manifest, name).ok_or(None)?;
         let mut first_miss = None;
         for (index, record) in records(&manifest).enumerate() {
             let candidate =
                 unseal::<Candidate<T>>(record, name).ok_or_else(|| Miss::plain(Miss::LOST));
             let checked = candidate.and_then(|mut candidate| {
-                self.check_surroundings(action, &candidate, work_has)?;
-                let renewed = dependencies::check(
-                    &mut candidate.dependencies,
-                    &self.cwd,
-                    &self.files,
-                    stat_cache,
-                )?;
+                let renewed = self.check(action, &mut candidate, stat_cache, work_has)?;
                 Ok((candidate, renewed))
             });
             match checked {
@@ -103,6 +121,23 @@ impl Cache {
             }
         }
         Err(first_miss.or_else(|| Some(Miss::plain(Miss::LOST))))
+    }
+
+    /// Whether it holds here. True if it has been made quicker to check next time.
+    pub(super) fn check<T>(
+        &self,
+        action: &Action,
+        candidate: &mut Candidate<T>,
+        stat_cache: &mut StatCache,
+        work_has: &dyn Fn(&Path) -> bool,
+    ) -> Result<bool, Miss> {
+        self.check_surroundings(action, candidate, work_has)?;
+        let (list, cwd, files) = (&mut candidate.dependencies, &self.cwd, &self.files);
+        if candidate.is_from_team {
+            dependencies::check_foreign(list, cwd, files, stat_cache).map(|()| true)
+        } else {
+            dependencies::check(list, cwd, files, stat_cache)
+        }
     }
 
     fn check_surroundings<T>(
@@ -158,14 +193,16 @@ impl Cache {
             missing: findings.missing.into_iter().map(OsString::from).collect(),
             dependencies: Encoded::of(&findings.dependencies),
             entry,
+            is_from_team: false,
         };
         self.add(name, &candidate);
+        self.share(action, name, &candidate, candidate.entry.outputs.iter().map(|(_, blob)| *blob));
         Ok(candidate)
     }
 
     pub(super) fn add(&self, name: Digest, candidate: &Candidate<impl Serialize>) {
         let manifest = self.store.read_bytes(Kind::Manifest, name).unwrap_or_default();
-        let intact = records(&manifest).filter(|record| unseal::<()>(record, name).is_some());
+        let intact = records(&manifest).filter(|record| is_intact(record, name));
         self.write_manifest(name, candidate, intact);
     }
 

@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 use warpcc_action::{Digest, encode};
 
 const LEVEL: i32 = 1;
+/// A record may come from a team cache, so the length that it claims is not taken on trust.
+const LARGEST_VALUE: u64 = 128 << 20;
 
 /// A record is its length, a checksum, the length of its value, and the compressed value. The
 /// checksum covers the file's name, so a record that strays into another file is refused.
@@ -19,10 +21,18 @@ pub fn seal(value: &impl Serialize, name: Digest) -> Vec<u8> {
 }
 
 pub fn unseal<T: DeserializeOwned>(record: &[u8], name: Digest) -> Option<T> {
+    let (size, packed) = checked_body(record, name)?.split_first_chunk()?;
+    let size = Some(u64::from_le_bytes(*size)).filter(|&size| size <= LARGEST_VALUE)?;
+    postcard::from_bytes(&decompress(packed, size as usize)?).ok()
+}
+
+pub fn is_intact(record: &[u8], name: Digest) -> bool {
+    checked_body(record, name).is_some()
+}
+
+fn checked_body(record: &[u8], name: Digest) -> Option<&[u8]> {
     let (checksum, body) = record.get(8..)?.split_first_chunk::<32>()?;
-    let (size, packed) =
-        body.split_first_chunk().filter(|_| blake3::keyed_hash(&name.0, body) == *checksum)?;
-    postcard::from_bytes(&decompress(packed, u64::from_le_bytes(*size) as usize)?).ok()
+    (blake3::keyed_hash(&name.0, body) == *checksum).then_some(body)
 }
 
 /// The records in a file, unchecked.

@@ -26,6 +26,17 @@ pub struct Stats {
     pub misses: BTreeMap<String, u64>,
     /// What [`Cache::count`](crate::Cache::count) was given.
     pub counts: BTreeMap<String, u64>,
+    pub team: TeamStats,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TeamStats {
+    /// Those that the team was asked for. Each is also counted under its stage.
+    pub steps: StageStats,
+    pub bytes_downloaded: u64,
+    pub bytes_uploaded: u64,
+    /// Requests that failed, and objects that were damaged.
+    pub errors: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +70,10 @@ impl Stats {
     }
 
     fn add(&mut self, other: Self) {
+        self.team.steps.add(other.team.steps);
+        self.team.bytes_downloaded += other.team.bytes_downloaded;
+        self.team.bytes_uploaded += other.team.bytes_uploaded;
+        self.team.errors += other.team.errors;
         for (name, other) in other.stages {
             self.stages.entry(name).or_default().add(other);
         }

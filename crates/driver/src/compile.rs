@@ -44,6 +44,11 @@ pub fn compile(
 
     request.gpus = own_gpus::read(tools, &session)?;
     session.is_preview = request.show.is_some();
+    if let Some(cache) = session.engine.borrow().cache().filter(|_| !session.is_preview) {
+        let sources = request.inputs.iter().filter(|input| input.is_cuda);
+        let sources: Vec<_> = sources.map(|input| input.path.as_path()).collect();
+        cache.outline_compile(&tools.compiler, &request.direct_args, &sources);
+    }
     let context = &Context { request: &request, tools, environment, machine: &session };
     match warpcc_plan::plan(context)? {
         Decision::Run(plan) => run(plan, context, &session),

@@ -152,6 +152,16 @@ impl Memory for Session<'_> {
         (!self.is_preview).then(|| self.engine.borrow_mut().recall(graph))?
     }
 
+    fn team_choices(&self) -> Vec<Vec<u8>> {
+        let engine = self.engine.borrow();
+        let cache = engine.cache().filter(|_| !self.is_preview);
+        cache.map(|cache| cache.team_choices()).unwrap_or_default()
+    }
+
+    fn set_choices(&self, choices: &[u8]) {
+        self.engine.borrow().cache().inspect(|cache| cache.set_choices(choices));
+    }
+
     fn count(&self, name: &str) {
         self.engine.borrow().cache().inspect(|cache| cache.count(name));
     }

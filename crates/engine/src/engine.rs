@@ -18,8 +18,9 @@ use crate::stack;
 /// Dropping it removes the work folder and saves the statistics, so drop it before exiting.
 pub struct Engine {
     executor: Box<dyn Executor>,
-    cache: Option<Arc<Cache>>,
     workspace: Arc<Workspace>,
+    /// Dropped after the work folder, so that a signal can end its wait for uploads.
+    cache: Option<Arc<Cache>>,
     /// The graphs that have written files, and which of their actions succeeded.
     finished: Vec<(Graph, Vec<bool>)>,
 }
@@ -129,7 +130,9 @@ impl Engine {
     /// Puts outputs where the user wants them, as `(artifact, destination)`: each one whole, and none
     /// until all are ready. Artifacts that were not written are passed over.
     pub fn publish(&mut self, files: &[(PathBuf, PathBuf)]) -> Result<(), Error> {
+        let artifacts: Vec<&Path> = files.iter().map(|(artifact, _)| artifact.as_path()).collect();
         let written = self.despite_loss(|this| {
+            this.executor.results().inspect(|results| results.prepare_delivery(&artifacts));
             let mut written = Vec::new();
             for (artifact, destination) in files {
                 if let Some(contents) = this.executor.open(artifact)? {

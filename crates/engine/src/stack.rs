@@ -1,18 +1,16 @@
-//! The executors and the cache's back ends. Each is registered by one line here.
+//! The executors and the team cache. Each is registered by one line here.
 
 use std::sync::Arc;
 
 use warpcc_action::Executor;
-use warpcc_cache::{Backend, Cache, CachingExecutor, Disk};
+use warpcc_cache::{Cache, CachingExecutor, Disk};
 use warpcc_exec::{LocalExecutor, Settings, Workspace};
 
 use crate::resuming::ResumingExecutor;
 
-/// Back ends are asked in this order.
 pub fn cache(settings: &Settings) -> Option<Arc<Cache>> {
     let disk = Arc::new(Disk::new(settings.cache.as_ref()?));
-    let backends: Vec<Arc<dyn Backend>> = vec![disk.clone()];
-    Cache::open(settings, disk, backends).map(Arc::new)
+    Cache::open(settings, disk, None).map(Arc::new)
 }
 
 /// From the bottom up. Without `promises`, a hit delivers its outputs at once.

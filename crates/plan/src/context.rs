@@ -88,6 +88,12 @@ pub trait Memory {
     fn cached(&self, graph: &Graph) -> Vec<bool>;
     /// The results of a graph that ran as a whole before, if nothing has changed.
     fn recall(&self, graph: &Graph) -> Option<Vec<ActionResult>>;
+    /// The choices with which teammates' caches have this compile. It may wait for a server.
+    fn team_choices(&self) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+    /// What a teammate needs in order to arrive at this plan, beyond the command line.
+    fn set_choices(&self, _choices: &[u8]) {}
     /// Adds one to a count in the cache's statistics.
     fn count(&self, name: &str);
 }

@@ -12,6 +12,7 @@ pub mod notifier;
 pub mod owner;
 mod preload;
 pub mod procfs;
+pub mod resolver;
 mod seccomp;
 pub mod signals;
 pub mod support;

@@ -11,6 +11,7 @@ mod prefix;
 mod review;
 mod search;
 mod steps;
+mod team;
 mod text;
 
 use std::collections::HashSet;
@@ -57,6 +58,10 @@ fn apply(plan: &mut Plan, context: &Context) -> Result<()> {
             return Ok(());
         }
     }
+    if let Some(theirs) = team::recall(&mut candidates, memory, |it| rewrite(plan, it)) {
+        *plan = theirs;
+        return Ok(());
+    }
     choose(&mut candidates, plan, memory, context.environment);
     for candidate in candidates.iter().filter(|candidate| candidate.last != Some(candidate.choice))
     {
@@ -77,6 +82,7 @@ fn with_headers(plain: Rc<Plan>, mut candidates: Vec<Candidate>) -> Plan {
         let Some(why) = review::reject(&mut candidates, round, context.machine, memory) else {
             review::restore_messages(&candidates, round);
             review::learn(&candidates, round, memory);
+            team::share(&candidates, memory);
             return Ok(None);
         };
         round.void(why, |_| true);
