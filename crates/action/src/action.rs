@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::Portable;
+
 #[derive(Clone, Debug)]
 pub struct Action {
     /// The kind of work, for statistics and traces: `ptxas`.
@@ -40,6 +42,8 @@ pub struct Action {
     pub weight: u32,
     /// Changes how the action is run, and never its result or its key.
     pub resumable: Option<Resumable>,
+    /// It may run on another machine, which changes neither its result nor its key.
+    pub portable: Option<Portable>,
 }
 
 /// A program that reads preprocessed text in order, and so can be saved part-way and resumed.
@@ -142,6 +146,7 @@ impl Action {
             located: true,
             weight: 1,
             resumable: None,
+            portable: None,
         }
     }
 

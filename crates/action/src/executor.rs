@@ -1,8 +1,11 @@
 //! What turns an action into a result.
 
 use std::path::Path;
+use std::time::Duration;
 
-use crate::{Action, ActionResult, Contents, Digest, Error, Graph, Miss, Observer, Stopper};
+use crate::{
+    Action, ActionResult, Away, Contents, Digest, Error, Graph, Miss, Observer, Site, Stopper,
+};
 
 /// Executors stack. What one leaves out is passed to the one [below](Self::inner).
 pub trait Executor: Send + Sync {
@@ -14,6 +17,11 @@ pub trait Executor: Send + Sync {
     /// The memory to set aside for an action, given what it took last time.
     fn memory(&self, action: &Action, usual: u64) -> u64 {
         self.inner().map_or(usual, |inner| inner.memory(action, usual))
+    }
+
+    /// Where to run an action that is expected to take this long.
+    fn site(&self, action: &Action, time: Duration) -> Site {
+        self.inner().map_or(Site::Home, |inner| inner.site(action, time))
     }
 
     /// An output, or `None` if it was not written.
@@ -75,6 +83,8 @@ pub type Claim = Box<dyn Send>;
 pub struct Attempt<'a> {
     pub miss: Option<&'a Miss>,
     pub stopper: &'a Stopper,
+    /// Set if the action is to run on another machine.
+    pub away: Option<&'a dyn Away>,
     /// Set by an executor above that wants to know what the action reads.
     pub observer: Option<&'a mut dyn Observer>,
 }

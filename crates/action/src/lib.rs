@@ -14,6 +14,7 @@ mod graph;
 mod names;
 mod result;
 mod stopper;
+mod travel;
 mod warnings;
 
 pub use access::{Access, Observer, Use};
@@ -26,4 +27,5 @@ pub use graph::{Graph, Order};
 pub use names::{WORK, is_plain, is_work, matches_any};
 pub use result::{ActionResult, CacheResult, Event, Failure, Miss, Outcome};
 pub use stopper::Stopper;
+pub use travel::{Away, Guess, Need, Portable, Site, Trip};
 pub use warnings::{Warning, Warnings};

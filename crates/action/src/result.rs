@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Action, Caching, Printed};
+use crate::{Action, Caching, Printed, Trip};
 
 const SIGKILL: i32 = 9;
 
@@ -34,6 +34,8 @@ pub struct ActionResult {
     pub side_files: Vec<PathBuf>,
     /// What an executor has to say of how it ran the action, for `--explain`.
     pub remark: Option<String>,
+    /// `None` if it ran on this machine.
+    pub trip: Option<Box<Trip>>,
     /// The result as the executor that keeps it has it.
     pub kept: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -73,6 +75,7 @@ impl ActionResult {
             peak_memory: 0,
             side_files: Vec::new(),
             remark: None,
+            trip: None,
             kept: None,
         }
     }

@@ -278,8 +278,7 @@ impl CachingExecutor {
         // Taken again, now that the inputs are in place and any change to them will be noticed.
         let name = self.key(action).map(|key| Digest::of(&key));
         let is_listed = self.artifacts.lists_inputs_of(action);
-        let mut watched =
-            Attempt { miss: None, stopper: attempt.stopper, observer: Some(&mut recorder) };
+        let mut watched = Attempt { miss: None, observer: Some(&mut recorder), ..*attempt };
         let mut result = self.inner.run(action, &mut watched)?;
         result.side_files = recorder.side_files();
         undelivered.lock().unwrap().take().map_or(Ok(()), Err)?;

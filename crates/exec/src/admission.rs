@@ -81,6 +81,17 @@ impl Admission {
         self.budget.request(if alone { ALONE } else { memory() }).map(Some).ok_or(Refusal::NoBudget)
     }
 
+    /// For an action that could as well run elsewhere.
+    pub fn admit_if_idle(
+        &mut self,
+        action: &Action,
+        executor: &dyn Executor,
+        running: usize,
+    ) -> Option<Share> {
+        (running < self.limit && self.tokens.allow_another(running)).then_some(())?;
+        self.budget.request_idle(executor.memory(action, self.costs.memory(action)))
+    }
+
     /// Gives back what neither the running actions need, nor the one that was refused.
     pub fn trim(&mut self, running: usize, refusal: Option<Refusal>) {
         let wants_budget = refusal == Some(Refusal::NoBudget);

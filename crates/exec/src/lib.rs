@@ -3,6 +3,7 @@
 mod admission;
 pub mod atomic;
 pub mod budget;
+mod loan;
 mod local;
 pub mod publish;
 pub mod schedule;

@@ -2,7 +2,8 @@
 //!
 //! One thread looks actions up and admits them, and each action that runs has a thread of its own.
 //! An action takes its token, its share and its claim together, so nothing waits for a claim while
-//! holding one.
+//! holding one. An action that is sent away takes only its claim, and borrows the rest when it has
+//! work to do here, ahead of the actions that have not started.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,12 +14,13 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant, SystemTime};
 
 use warpcc_action::{
-    ActionResult, Attempt, Caching, Claim, Error, Event, Executor, Graph, Order, Outcome, Pending,
-    Stopper, is_work,
+    ActionResult, Attempt, Caching, Claim, Error, Event, Executor, Graph, Need, Order, Outcome,
+    Pending, Site, Stopper, is_work,
 };
 
 use crate::admission::{Admission, Refusal};
 use crate::budget::Share;
+use crate::loan::Loan;
 use crate::sys::{heap, procfs, signals};
 use crate::{Workspace, trace};
 
@@ -32,7 +34,8 @@ const MOST_CLAIMANTS: usize = 2;
 
 enum Message {
     Done(usize, Box<Result<ActionResult, Error>>),
-    ShareReleased,
+    /// A share was released, or a loan is wanted or over.
+    Wake,
 }
 
 /// An action that has to run.
@@ -50,6 +53,14 @@ struct Running {
     task: Task,
     stopper: Arc<Stopper>,
     share: Option<Share>,
+    /// For an action that was sent away.
+    loan: Option<Arc<Loan>>,
+}
+
+impl Running {
+    fn is_here(&self) -> bool {
+        self.loan.is_none() || self.share.is_some()
+    }
 }
 
 struct Scheduler<'a> {
@@ -137,7 +148,7 @@ impl<'a> Scheduler<'a> {
             for message in first.into_iter().chain(receiver.try_iter()) {
                 match message {
                     Message::Done(index, result) => self.collect(admission, index, *result),
-                    Message::ShareReleased => {}
+                    Message::Wake => {}
                 }
             }
             if ticked.elapsed() >= TICK {
@@ -174,19 +185,71 @@ impl<'a> Scheduler<'a> {
         admission: &mut Admission,
         scope: &'s Scope<'s, 'a>,
     ) -> Option<Refusal> {
-        let refusal = loop {
-            let Some(index) = self.most_urgent() else { break None };
-            let share = match self.admit(admission, index) {
-                Ok(share) => share,
-                Err(refusal) => break Some(refusal),
+        let mut refusal = self.lend_cores(admission);
+        while let Some(urgent) = self.most_urgent() {
+            let admitted = match self.site(admission, urgent) {
+                _ if refusal.is_some() => None,
+                Site::Home => self.admit(admission, urgent).map_err(|why| refusal = Some(why)).ok(),
+                Site::Either => self.admit_if_idle(admission, urgent).map(Some),
+                Site::Away => None,
             };
+            let can_go = |&index: &usize| {
+                !self.queue[&index].waiting && self.site(admission, index) != Site::Home
+            };
+            let next = || [urgent].into_iter().chain(self.queue.keys().copied()).find(can_go);
+            let Some(index) = admitted.as_ref().map(|_| urgent).or_else(next) else { break };
+            let (is_away, share) = (admitted.is_none(), admitted.flatten());
             match self.claim(index) {
-                Some(claim) => self.spawn(scope, index, share, claim),
+                Some(claim) => self.spawn(scope, index, share, claim, is_away),
                 None => share.into_iter().for_each(|share| admission.budget.release(share)),
             }
-        };
-        admission.trim(self.running.len(), refusal);
+        }
+        admission.trim(self.running_here().count(), refusal);
         refusal
+    }
+
+    fn running_here(&self) -> impl Iterator<Item = usize> {
+        self.running.iter().filter(|(_, running)| running.is_here()).map(|(&index, _)| index)
+    }
+
+    fn site(&self, admission: &Admission, index: usize) -> Site {
+        let time = Duration::from_millis(admission.times[index]);
+        let is_alone = self.queue[&index].alone;
+        if is_alone { Site::Home } else { self.executor.site(&self.graph.actions[index], time) }
+    }
+
+    /// Serves the actions that are away.
+    fn lend_cores(&mut self, admission: &mut Admission) -> Option<Refusal> {
+        let mut asking = Vec::new();
+        for (&index, running) in &mut self.running {
+            let Some(loan) = &running.loan else { continue };
+            if loan.call_in() {
+                running.share.take().into_iter().for_each(|share| admission.budget.release(share));
+            }
+            asking.extend(loan.asked_for().map(|need| (index, need, loan.clone())));
+        }
+        asking.sort_by_key(|&(index, need, _)| (need != Need::Core, Reverse(self.urgency[index])));
+        for (index, need, loan) in asking {
+            let share = match need {
+                Need::IdleCore => self.admit_if_idle(admission, index),
+                Need::Core => match self.admit(admission, index) {
+                    Ok(share) => share,
+                    Err(refusal) => return Some(refusal),
+                },
+            };
+            if share.is_some() {
+                loan.grant()
+            } else {
+                loan.refuse_idle_core()
+            }
+            self.running.entry(index).and_modify(|running| running.share = share);
+        }
+        None
+    }
+
+    fn admit_if_idle(&self, admission: &mut Admission, index: usize) -> Option<Share> {
+        let running = self.running_here().count();
+        admission.admit_if_idle(&self.graph.actions[index], self.executor, running)
     }
 
     /// Passes over the actions that another process is running, and takes the results of those it
@@ -214,16 +277,14 @@ impl<'a> Scheduler<'a> {
     }
 
     fn admit(&mut self, admission: &mut Admission, index: usize) -> Result<Option<Share>, Refusal> {
-        let (action, alone) = (&self.graph.actions[index], self.queue[&index].alone);
-        let is_last = admission.would_run_alone(
-            index,
-            self.queue.keys().copied(),
-            self.running.keys().copied(),
-        );
-        let share = admission.admit(action, self.executor, self.running.len(), alone, is_last);
+        let (action, task) = (&self.graph.actions[index], self.queue.get(&index));
+        let is_last = task.is_some()
+            && admission.would_run_alone(index, self.queue.keys().copied(), self.running_here());
+        let (running, alone) = (self.running_here().count(), task.is_some_and(|task| task.alone));
+        let share = admission.admit(action, self.executor, running, alone, is_last);
         if matches!(share, Err(Refusal::NoBudget)) {
             let sender = self.sender.clone();
-            admission.budget.listen(Box::new(move || _ = sender.send(Message::ShareReleased)));
+            admission.budget.listen(Box::new(move || _ = sender.send(Message::Wake)));
         }
         share
     }
@@ -258,6 +319,7 @@ impl<'a> Scheduler<'a> {
         index: usize,
         share: Option<Share>,
         claim: Option<Claim>,
+        is_away: bool,
     ) {
         let task = self.queue.remove(&index).expect("only queued actions are admitted");
         if self.starts[index].replace(SystemTime::now()).is_none() {
@@ -266,9 +328,14 @@ impl<'a> Scheduler<'a> {
         let (executor, action, miss) =
             (self.executor, &self.graph.actions[index], task.pending.miss.clone());
         let (stopper, sender) = (Arc::new(Stopper::default()), self.sender.clone());
-        self.running.insert(index, Running { task, stopper: stopper.clone(), share });
+        let waker = sender.clone();
+        let wake = move || _ = waker.send(Message::Wake);
+        let loan = is_away.then(|| Arc::new(Loan::new(Box::new(wake))));
+        let running = Running { task, stopper: stopper.clone(), share, loan: loan.clone() };
+        self.running.insert(index, running);
         let spawned = thread::Builder::new().spawn_scoped(scope, move || {
-            let mut attempt = Attempt { miss: miss.as_ref(), stopper: &stopper, observer: None };
+            let (miss, away) = (miss.as_ref(), loan.as_deref().map(|loan| loan as _));
+            let mut attempt = Attempt { miss, stopper: &stopper, away, observer: None };
             let run = AssertUnwindSafe(|| executor.run(action, &mut attempt));
             let result = panic::catch_unwind(run).unwrap_or_else(|_| {
                 Ok(ActionResult::failed(format!("internal error in {}", action.stage)))
@@ -288,13 +355,19 @@ impl<'a> Scheduler<'a> {
         index: usize,
         result: Result<ActionResult, Error>,
     ) {
-        let Running { task, share, .. } = self.running.remove(&index).expect("an action ends once");
+        let Running { task, share, loan, .. } =
+            self.running.remove(&index).expect("an action ends once");
         let action = &self.graph.actions[index];
         if let Ok(result) = &result
-            && share.is_some()
+            && (share.is_some() || loan.is_some())
             && (result.outcome == Outcome::Succeeded || result.was_killed())
         {
             admission.costs.remember(action, result);
+        }
+        // An action that came back to run here starts in the trace when it did so.
+        if let Some(result) = result.as_ref().ok().filter(|it| loan.is_some() && it.trip.is_none())
+        {
+            self.starts[index] = Some(SystemTime::now() - result.time);
         }
         share.into_iter().for_each(|share| admission.budget.release(share));
         match result {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use warpcc_action::{ActionResult, CacheResult, Graph, Outcome};
@@ -47,7 +47,7 @@ fn events(graph: &Graph, results: &[ActionResult], starts: &[Option<SystemTime>]
         starts.iter().enumerate().filter_map(|(index, start)| Some((micros((*start)?), index)));
     let mut started: Vec<_> = started.collect();
     started.sort_unstable();
-    let pid = std::process::id();
+    let (pid, dependencies) = (std::process::id(), graph.dependencies());
     // Events in one lane must not overlap. This has the time at which each lane comes free.
     let mut lanes: Vec<u64> = Vec::new();
     let mut events = Vec::new();
@@ -67,14 +67,26 @@ fn events(graph: &Graph, results: &[ActionResult], starts: &[Option<SystemTime>]
             Outcome::Failed(_) => "failed",
             Outcome::Skipped => "stopped",
         };
-        events.push(json!({
+        let mut event = json!({
             "name": format!("{} {}", action.stage, action.variant).trim_end(), "cat": action.stage,
             "ph": "X", "ts": start, "dur": duration, "pid": pid, "tid": lane + 1,
             "args": {
                 "subject": action.subject, "variant": action.variant, "outcome": outcome,
                 "peak_memory": result.peak_memory, "cache": cache, "reason": reason,
+                "where": if result.trip.is_some() { "cluster" } else { "home" },
             },
-        }));
+        });
+        if let Some(trip) = &result.trip {
+            let micros = |time: Duration| time.as_micros() as u64;
+            event["args"]["cluster"] = json!({
+                "worker": trip.worker, "cached": trip.is_cached, "queue": micros(trip.queue),
+                "transfer": micros(trip.transfer), "run": micros(trip.run),
+                "sent": trip.sent, "received": trip.received,
+            });
+        }
+        event["args"]["step"] = index.into();
+        event["args"]["after"] = dependencies[index].clone().into();
+        events.push(event);
     }
     let subject =
         graph.actions.iter().map(|action| &action.subject).find(|subject| !subject.is_empty());

@@ -12,6 +12,7 @@ pub mod model;
 mod passes;
 mod pipeline;
 mod planner;
+mod portable;
 pub mod print;
 pub mod request;
 mod shell;
@@ -26,6 +27,7 @@ pub use lower::lower;
 pub use passes::link::hints as link_hints;
 pub use passes::link::ptxas_choice::Choice as LinkPtxas;
 pub use planner::{Decision, plan};
+pub use portable::mark_portable;
 pub use shortcuts::savings::savings;
 
 /// One of the steps that warpcc does itself, by the name that a printed plan gives it.

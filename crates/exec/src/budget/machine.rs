@@ -163,7 +163,11 @@ impl MachineBudget {
     }
 
     fn write(&self, index: usize, ticket: u64, memory: u64) {
-        let (owner, Confinement { group, cores }) = (Owner::this_process(), self.confinement);
+        self.write_for(self.confinement, index, ticket, memory);
+    }
+
+    fn write_for(&self, confinement: Confinement, index: usize, ticket: u64, memory: u64) {
+        let (owner, Confinement { group, cores }) = (Owner::this_process(), confinement);
         let words = [ticket, memory, owner.table, owner.pid as u64, group].into_iter().chain(cores);
         let line: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         let _ = self.file.write_at(&line, (index * LINE) as u64);
@@ -199,6 +203,25 @@ impl Budget for MachineBudget {
         let is_alone = lines.iter().all(|line| line.ticket == 0 && self.own.contains(&line.index));
         let index = (is_alone && total <= self.group_memory).then(|| self.lock_line(&lines))?;
         self.write(index, 0, memory);
+        self.own.insert(index);
+        Some(Share(index))
+    }
+
+    fn request_idle(&mut self, memory: u64) -> Option<Share> {
+        let _lock = FileLock::take(&self.file);
+        let mut lines = self.lines();
+        lines.retain(|line| self.holder(line).is_some());
+        let total = lines.iter().fold(memory, |total, line| total.saturating_add(line.memory));
+        let has_room = lines.len() < self.cores && (lines.is_empty() || total <= self.group_memory);
+        let is_idle = has_room && lines.iter().all(|line| line.ticket == 0);
+        let index = is_idle.then(|| self.lock_line(&lines))?;
+        // A line that names no core counts against none.
+        self.write_for(
+            Confinement { cores: Default::default(), ..self.confinement },
+            index,
+            0,
+            memory,
+        );
         self.own.insert(index);
         Some(Share(index))
     }

@@ -31,6 +31,10 @@ pub trait Budget {
     /// A share although this process has every core, provided that no other wants one.
     fn request_beyond_cores(&mut self, memory: u64) -> Option<Share>;
 
+    /// A core that nobody has or waits for. Later requests may have it too, so that a long action
+    /// which need not run here holds up none that must.
+    fn request_idle(&mut self, memory: u64) -> Option<Share>;
+
     fn release(&mut self, share: Share);
 
     fn leave_queue(&mut self);
