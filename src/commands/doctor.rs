@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use warpcc_driver::settings::engine_settings;
+use warpcc_driver::settings::{engine_settings, team_settings};
 use warpcc_driver::toolkit::health::{self, Program};
 use warpcc_driver::toolkit::{Candidate, Toolkit, Wish, candidates};
 use warpcc_driver::{Environment, Error, Result};
-use warpcc_engine::check_resuming;
+use warpcc_engine::{Checkup, check_resuming, check_team_cache};
 use warpcc_exec::Watching;
+
+use crate::units;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +21,7 @@ pub struct Args {
     toolkit: Option<OsString>,
 }
 
-/// Fails if there is a problem that stops compiles. It downloads nothing.
+/// Fails if there is a problem that stops compiles, or a server that is set does not work.
 pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
     let wish = Wish { toolkit: args.toolkit.as_deref(), ..Wish::default() };
     let chosen = Toolkit::select_present(wish, environment);
@@ -40,6 +42,10 @@ pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
     section("Places searched, in order", places);
     section("Compilers on PATH", compilers.iter().map(program));
     section("Cache", [watching(Watching::here()).to_owned(), resuming(environment)].into_iter());
+    match team_cache(environment, &mut health.problems) {
+        Ok(lines) => section("Team cache", lines.into_iter()),
+        Err(error) => health.problems.push(error),
+    }
     let faults =
         health.ptxas_faults.iter().map(|fault| format!("{}\n  {}", fault.what, fault.source));
     let way_out = "--ptxas-version=RELEASE assembles with another release".to_owned();
@@ -88,6 +94,39 @@ fn resuming(environment: &Environment) -> String {
         Ok(()) => "cudafe++ and cicc can be resumed after their headers".into(),
         Err(why) => format!("cudafe++ and cicc parse all headers on every compile: {why}"),
     }
+}
+
+/// Reads it and, if a compile would, writes it.
+fn team_cache(environment: &Environment, problems: &mut Vec<Error>) -> Result<Vec<String>> {
+    let Some(team) = team_settings(environment)? else { return Ok(Vec::new()) };
+    let (server, settings) = (&team.endpoint, engine_settings(environment)?);
+    let Some(Checkup { read, write, is_anonymous }) = check_team_cache(&settings) else {
+        return Ok(Vec::new());
+    };
+    let mut lines = vec![server.to_string()];
+    lines.extend(is_anonymous.then(|| "no credentials were found".into()));
+    let hint = match read {
+        Ok(_) => "if this machine is only to read it, set WARPCC_REMOTE_CACHE_MODE=read-only",
+        Err(_) => "check WARPCC_REMOTE_CACHE and the credentials; builds go on without it",
+    };
+    let failure = match (&read, &write) {
+        (Err(why), _) => Some(format!("cannot read the team cache at {server}: {why}")),
+        (_, Some(Err(why))) => Some(format!("cannot write to the team cache at {server}: {why}")),
+        _ => None,
+    };
+    problems.extend(failure.map(|message| Error::new(message).hint(hint)));
+    if settings.cache.is_none() {
+        let error = Error::new("the team cache is not used, because the local cache is off");
+        problems.push(error.hint("unset WARPCC_CACHE, and set HOME or WARPCC_CACHE_DIR"));
+    }
+    for (what, outcome) in [("reading", Some(read)), ("writing", write)] {
+        lines.push(match outcome {
+            Some(Ok(time)) => format!("{what} works, in {}", units::seconds(time.as_secs_f64())),
+            Some(Err(why)) => format!("{what} fails: {why}"),
+            None => format!("{what} is not tried: it is read-only here"),
+        });
+    }
+    Ok(lines)
 }
 
 fn summary(toolkit: &Toolkit) -> String {

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use warpcc_base::{Environment, Error, Result};
+use warpcc_engine::TeamSettings;
 use warpcc_exec::{CacheSettings, Settings};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
@@ -43,6 +44,7 @@ const VARIABLES: &[&str] = &[
 
 pub fn engine_settings(environment: &Environment) -> Result<Settings> {
     let path = |name| environment.var(name).map(|path| environment.cwd.join(path));
+    team_settings(environment)?;
     Ok(Settings {
         env: environment.vars.clone(),
         cwd: environment.cwd.clone(),
@@ -64,6 +66,12 @@ pub fn cache_settings(environment: &Environment) -> Result<Option<CacheSettings>
     let max_size = size(environment, "WARPCC_CACHE_SIZE")?.unwrap_or(DEFAULT_CACHE_SIZE);
     let chosen = environment.var("WARPCC_CACHE_DIR").map(|dir| environment.cwd.join(dir));
     Ok(chosen.or_else(|| environment.cache_home()).map(|dir| CacheSettings { dir, max_size }))
+}
+
+/// `None` if no team cache is set.
+pub fn team_settings(environment: &Environment) -> Result<Option<TeamSettings>> {
+    TeamSettings::of(&environment.vars, &environment.cwd)
+        .map_err(|invalid| Error::new(invalid.message).hint(invalid.hint))
 }
 
 /// Not under `TMPDIR` or `HOME`: builds change those, and machines share them. /var/tmp keeps the

@@ -5,6 +5,9 @@
 mod engine;
 mod resuming;
 mod stack;
+mod team;
 
 pub use engine::Engine;
 pub use resuming::check_resuming;
+pub use team::check_team_cache;
+pub use warpcc_remote::team::{Checkup, TeamSettings};

@@ -7,10 +7,12 @@ use warpcc_cache::{Cache, CachingExecutor, Disk};
 use warpcc_exec::{LocalExecutor, Settings, Workspace};
 
 use crate::resuming::ResumingExecutor;
+use crate::team;
 
 pub fn cache(settings: &Settings) -> Option<Arc<Cache>> {
     let disk = Arc::new(Disk::new(settings.cache.as_ref()?));
-    Cache::open(settings, disk, None).map(Arc::new)
+    let remote = team::remote(settings, &disk);
+    Cache::open(settings, disk, remote).map(Arc::new)
 }
 
 /// From the bottom up. Without `promises`, a hit delivers its outputs at once.

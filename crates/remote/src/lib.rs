@@ -7,6 +7,7 @@ mod error;
 pub mod grpc;
 mod health;
 pub mod runtime;
+pub mod team;
 
 pub use endpoint::{Endpoint, Env, Invalid};
 pub use error::{Error, Fault, Result};

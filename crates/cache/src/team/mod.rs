@@ -7,6 +7,8 @@ mod hooks;
 mod link;
 mod outputs;
 mod pack;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 pub use exchange::Team;

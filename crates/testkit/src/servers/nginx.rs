@@ -8,7 +8,7 @@ use super::process::Server;
 use crate::tools;
 
 /// The first folder of a URL chooses how it answers, and all have the same files:
-/// `open`, `guarded` by a token, `full`, and `moved` to `open`.
+/// `open`, `guarded` by a token, `full`, `moved` to `open`, and `unlisted`, which has 403 for 404.
 pub struct Nginx(pub Server);
 
 impl Nginx {
@@ -65,6 +65,8 @@ impl Nginx {
                       if ($verdict = 403) {{ return 403; }}
                     }}
                     location /full/ {{ alias "{data}/"; if ($request_method = PUT) {{ return 507; }} }}
+                    location /unlisted/ {{ alias "{data}/"; error_page 404 = @forbidden; }}
+                    location @forbidden {{ return 403; }}
                     location /moved/ {{ rewrite ^/moved/(.*) /open/$1 redirect; }}
                   }}
                 }}"#
