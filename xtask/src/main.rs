@@ -33,6 +33,8 @@ enum Task {
     Generate(generate::Options),
     /// Time warpcc and its peers in turn
     Bench(bench::Options),
+    /// Time builds from a team cache against ccache's and sccache's, and the builds that fill it
+    BenchTeam(bench::team::Options),
     /// Install PyTorch outside the checkout, and build the example extension through warpcc
     Pytorch,
     /// Build the optimised program, check the glibc that it needs, and run the README's first command
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Setup => setup::run(),
         Task::Bench(options) => setup::run().and_then(|()| bench::run(&options)),
+        Task::BenchTeam(options) => setup::run().and_then(|()| bench::team::run(&options)),
         Task::Generate(options) => generate::generate(&options),
         Task::Pytorch => pytorch::run(),
         Task::Release => shipping::release(),

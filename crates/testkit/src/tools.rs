@@ -10,7 +10,8 @@ pub const CUDA_CONDA: &str = "cuda-12.9-conda";
 pub const BUILD_TOOLS: &str = "build-tools";
 pub const BUILDBOX: &str = "buildbox";
 pub const CCACHE: &str = "ccache";
-pub const SERVERS: &str = "servers";
+pub const MINIO: &str = "minio";
+pub const NGINX: &str = "nginx";
 
 /// The folder that holds all of them.
 pub fn home() -> PathBuf {
@@ -52,9 +53,12 @@ pub fn ptxas(release: &str) -> PathBuf {
     installed(&format!("ptxas-{release}"), "nvidia/cuda_nvcc/bin/ptxas")
 }
 
-/// `bin/minio`, `sbin/nginx` or `bin/openssl`.
-pub fn server(path: &str) -> PathBuf {
-    installed(SERVERS, path)
+pub fn minio() -> PathBuf {
+    installed(MINIO, "bin/minio")
+}
+
+pub fn nginx() -> PathBuf {
+    installed(NGINX, "usr/sbin/nginx")
 }
 
 /// `clang++-22`, `clang++-19`, `cuobjdump`, `cmake`, `ninja`, `meson`, `make`, `ccache`, `sccache`,

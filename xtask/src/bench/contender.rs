@@ -51,11 +51,21 @@ pub struct Runner<'a> {
     warpcc: &'a Path,
     home: TempDir,
     server: Option<Child>,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl<'a> Runner<'a> {
     pub fn start(contender: Contender, warpcc: &'a Path) -> Result<Self> {
-        let mut runner = Self { contender, warpcc, home: tempfile::tempdir()?, server: None };
+        Self::with(contender, warpcc, Vec::new())
+    }
+
+    pub fn with(
+        contender: Contender,
+        warpcc: &'a Path,
+        variables: Vec<(&'static str, String)>,
+    ) -> Result<Self> {
+        let mut runner =
+            Self { contender, warpcc, home: tempfile::tempdir()?, server: None, variables };
         if contender == Contender::Sccache {
             // As our child, its time and memory can be counted. Starting it is not.
             let mut server = runner.command(tools::program("sccache"));
@@ -79,7 +89,7 @@ impl<'a> Runner<'a> {
         let mut command = Command::new(program.into());
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", home);
         command.env("SCCACHE_SERVER_UDS", home.join("socket")).env("SCCACHE_IDLE_TIMEOUT", "0");
-        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command.envs(self.variables.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::null());
         command
     }
 

@@ -2,6 +2,7 @@
 
 mod contender;
 mod table;
+pub mod team;
 mod workload;
 
 use std::collections::BTreeMap;

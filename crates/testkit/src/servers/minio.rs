@@ -16,7 +16,7 @@ impl Minio {
     pub const PUBLIC_BUCKET: &str = "public";
 
     pub fn start() -> Self {
-        let mut server = Server::start(&tools::server("bin/minio"), |minio, _, port| {
+        let mut server = Server::start(&tools::minio(), |minio, _, port| {
             minio.args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}"), "data"]);
             minio.env("MINIO_ROOT_USER", KEY).env("MINIO_ROOT_PASSWORD", Self::SECRET);
             let off = ["MINIO_BROWSER", "MINIO_CALLHOME_ENABLE", "MINIO_UPDATE"];

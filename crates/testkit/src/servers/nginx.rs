@@ -27,12 +27,12 @@ impl Nginx {
 
     fn with(listen: &str, tls: &str) -> Self {
         let (token, read_token) = (Self::TOKEN, Self::READ_TOKEN);
-        Self(Server::start(&tools::server("sbin/nginx"), |nginx, dir, port| {
+        Self(Server::start(&tools::nginx(), |nginx, dir, port| {
             if !tls.is_empty() {
                 let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
                     -subj /CN=localhost -addext subjectAltName=DNS:localhost -config /dev/null \
                     -keyout key.pem -out cert.pem";
-                let mut openssl = Command::new(tools::server("bin/openssl"));
+                let mut openssl = Command::new(tools::program("openssl"));
                 let made = openssl.args(request.split_whitespace()).current_dir(dir).output();
                 assert!(made.as_ref().unwrap().status.success(), "{made:?}");
             }
