@@ -108,7 +108,8 @@ fn rubbish_is_refused_and_replaced() {
                 fs::write(file, rubbish).unwrap();
             }
         }
-        team.next_machine().survives("it sent").stderr_has("ran: ");
+        team.next_machine().survives("it sent");
+        assert!(team.stat("bytes_uploaded") > 0.0);
         team.next_machine().gets_it_all();
     }
 }

@@ -80,7 +80,8 @@ impl Team {
 fn a_compile_with_precompiled_headers_is_shared_without_them() {
     let server = Nginx::start();
     let mut team = Team::new(&server.url("open"));
-    team.compile = "clang++-22 --cuda-gpu-arch=sm_80 -c k.cu -o k.o".into();
+    team.compile =
+        "clang++-22 -Wno-unknown-cuda-version --cuda-gpu-arch=sm_80 -c k.cu -o k.o".into();
     // The second source that begins alike is given the headers.
     for host in [1, 2] {
         team.write("k.cu", program(host));

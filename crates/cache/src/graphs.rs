@@ -46,7 +46,9 @@ impl Cache {
             self.find_waiting(name, || self.find(&stand_in(), name, stat_cache, &|_| false).ok())?;
         let is_own = |(entry, action): (&Entry, _)| entry.could_be_of(action);
         let is_whole = whole.entry.len() == graph.actions.len();
-        (is_whole && whole.entry.iter().zip(&graph.actions).all(is_own)).then_some(whole)
+        (is_whole && whole.entry.iter().zip(&graph.actions).all(is_own)).then_some(())?;
+        self.mend_pack(name, &whole);
+        Some(whole)
     }
 
     pub fn remove_graph(&self, graph: &Graph) {

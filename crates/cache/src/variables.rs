@@ -13,6 +13,9 @@ use warpcc_exec::Settings;
 const VOLATILE: &[&str] = &[
     "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERM*", "CARGO_MAKEFLAGS", "_", "SHLVL", "OLDPWD", "PWD",
     "TMPDIR", "WARPCC_*",
+    // A team cache's credentials, which no process image may hold.
+    "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "AZURE_CLIENT_SECRET", "AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_*_TOKEN",
 ];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -44,6 +44,8 @@ pub struct NewGraph {
     pub name: Digest,
     pub record: Vec<u8>,
     pub outputs: Vec<(OsString, Blob)>,
+    /// The team has that already, and lacks only the pack.
+    pub has_manifest: bool,
 }
 
 impl Team {
@@ -163,12 +165,16 @@ impl Team {
 
     /// Shares the new graph, if there is one. A hit on it opens no other outputs than these.
     pub fn share_graph(self: &Arc<Self>, delivered: &[&Path]) {
-        let Some(NewGraph { name, record, outputs }) = self.graph.lock().unwrap().take() else {
-            return;
-        };
+        let mut waiting = self.graph.lock().unwrap();
+        let outputs = waiting.as_ref().map_or(&[][..], |graph| &graph.outputs);
         let last = |path: &&Path| outputs.iter().rfind(|(output, _)| Path::new(output) == *path);
         let blobs: Vec<Blob> = delivered.iter().filter_map(last).map(|(_, blob)| *blob).collect();
-        self.share(name, record.clone(), blobs.clone());
+        // One that is lost is about to be made again, and then this is called again.
+        let graph = waiting.take_if(|_| blobs.iter().all(|blob| self.outputs.is_here(blob)));
+        let Some(NewGraph { name, record, has_manifest, .. }) = graph else { return };
+        if !has_manifest {
+            self.share(name, record.clone(), blobs.clone());
+        }
         let choices = self.choices.lock().unwrap().clone();
         let (this, graph) =
             (self.clone(), PackedGraph { name, record: Bytes::new(record), choices });

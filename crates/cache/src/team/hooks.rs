@@ -135,7 +135,17 @@ impl Cache {
             self.store.team.as_ref().zip(self.record_for_team(name, whole))
         {
             let outputs = whole.entry.iter().flat_map(|entry| entry.outputs.clone()).collect();
-            *team.graph.lock().unwrap() = Some(NewGraph { name, record, outputs });
+            *team.graph.lock().unwrap() =
+                Some(NewGraph { name, record, outputs, has_manifest: whole.is_from_team });
+        }
+    }
+
+    /// A graph that the team had only as a manifest gets back the pack that it has lost.
+    pub(crate) fn mend_pack(&self, name: Digest, whole: &Candidate<Vec<Entry>>) {
+        let team = self.store.team.as_ref().filter(|_| whole.is_from_team);
+        let pack = team.and_then(|team| team.wait_for_pack());
+        if pack.is_some_and(|(_, pack)| pack.graphs.iter().all(|graph| graph.name != name)) {
+            self.share_graph(name, whole);
         }
     }
 

@@ -40,9 +40,12 @@ impl Outputs {
             && *self.fetched.cell(blob.digest).get_or_init(|| self.download(blob).is_some())
     }
 
+    pub fn is_here(&self, blob: &Blob) -> bool {
+        self.disk.get(Kind::Output, blob.digest).is_some()
+    }
+
     pub fn fetch_missing(&self, blobs: impl IntoIterator<Item = Blob>) {
-        let is_missing = |blob: &Blob| self.disk.get(Kind::Output, blob.digest).is_none();
-        let missing: Vec<Blob> = blobs.into_iter().filter(is_missing).collect();
+        let missing: Vec<Blob> = blobs.into_iter().filter(|blob| !self.is_here(blob)).collect();
         side_by_side(&missing, |blob| self.fetch(blob));
     }
 

@@ -54,6 +54,7 @@ fn apply(plan: &mut Plan, context: &Context) -> Result<()> {
         let mut last = rewrite(plan, &mut candidates);
         last.recalled = memory.recall(&lower(&last));
         if last.recalled.is_some() {
+            team::share(&candidates, memory);
             *plan = last;
             return Ok(());
         }
@@ -69,6 +70,7 @@ fn apply(plan: &mut Plan, context: &Context) -> Result<()> {
         chooser.remember(candidate.choice);
         candidate.choice.inspect(|&cut| chooser.mark_built(cut));
     }
+    team::share(&candidates, memory);
     *plan = with_headers(Rc::new(plan.clone()), candidates);
     Ok(())
 }

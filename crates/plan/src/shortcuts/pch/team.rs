@@ -26,6 +26,7 @@ pub fn recall(
         let mut plan = rewrite(candidates);
         plan.recalled = Some(memory.recall(&lower(&plan))?);
         candidates.iter().for_each(|it| it.chooser(memory).remember(it.choice));
+        share(candidates, memory);
         Some(plan)
     })
 }
