@@ -46,6 +46,7 @@ pub fn run(args: Args, environment: &Environment) -> Result<ExitCode> {
         Ok(lines) => section("Team cache", lines.into_iter()),
         Err(error) => health.problems.push(error),
     }
+    section("Cluster", super::cluster::check(environment, &mut health.problems).into_iter());
     let faults =
         health.ptxas_faults.iter().map(|fault| format!("{}\n  {}", fault.what, fault.source));
     let way_out = "--ptxas-version=RELEASE assembles with another release".to_owned();

@@ -4,6 +4,7 @@ mod bisect;
 mod cache;
 mod check;
 mod clangd;
+mod cluster;
 mod completions;
 mod doctor;
 mod inspect;
@@ -40,6 +41,9 @@ enum Command {
     /// Show the cache's statistics, or empty it
     #[command(subcommand)]
     Cache(cache::Action),
+    /// Start a cluster of one machine, to try sending steps to
+    #[command(subcommand)]
+    Cluster(cluster::Action),
     /// Make a folder whose nvcc and clang++ are warpcc, for builds that want a toolkit
     Shims(shims::Args),
     Report(report::Report),
@@ -75,6 +79,7 @@ pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
         Command::Toolkit(action) => toolkit::run(action, environment),
         Command::Doctor(args) => doctor::run(args, environment),
         Command::Cache(action) => cache::run(action, environment),
+        Command::Cluster(action) => cluster::run(action, environment),
         Command::Shims(args) => shims::run(args, environment),
         Command::Completions(args) => completions::run(args, Command::command(), environment),
         Command::Report(command) => command.run(environment),

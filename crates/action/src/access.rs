@@ -35,7 +35,7 @@ pub enum Access<'a> {
     Hidden,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Use {
     /// Learns whether it is there, and where links lead.
     Look,

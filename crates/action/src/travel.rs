@@ -1,6 +1,7 @@
 //! What it takes for an action to run on another machine.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::time::Duration;
 
 /// Ways to guess which files an action will read, which are sent with it. A wrong guess costs time
@@ -20,6 +21,8 @@ pub enum Guess {
     Run(Vec<OsString>),
     /// The files that the directives in its inputs name.
     Named,
+    /// Those of these words that name a file.
+    Words(Vec<OsString>),
 }
 
 /// Where an executor would have an action run.
@@ -63,4 +66,20 @@ pub struct Trip {
     /// In bytes.
     pub sent: u64,
     pub received: u64,
+}
+
+impl fmt::Display for Trip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [queue, transfer, run] =
+            [self.queue, self.transfer, self.run].map(|it| it.as_secs_f64());
+        let [sent, received] = [self.sent, self.received].map(|bytes| bytes.div_ceil(1000));
+        let bytes = format!("{sent} kB up, {received} kB down");
+        if self.is_cached {
+            return write!(f, "from the cluster's cache: transfer {transfer:.2} s ({bytes})");
+        }
+        let worker: String = self.worker.chars().filter(|it| !it.is_control()).collect();
+        let worker = if worker.is_empty() { worker } else { format!(" ({worker})") };
+        write!(f, "on the cluster{worker}: queue {queue:.2} s, ")?;
+        write!(f, "transfer {transfer:.2} s ({bytes}), run {run:.2} s")
+    }
 }

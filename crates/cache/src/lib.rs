@@ -34,6 +34,8 @@ pub use backend::Remote;
 pub use cache::Cache;
 pub use disk::Disk;
 pub use executor::CachingExecutor;
+pub use observe::{Executable, is_idly_asked};
 pub use provenance::{Provenance, Used};
+pub use stamp::Stamp;
 pub use usage::{StageStats, Stats, TeamStats};
 pub use variables::is_volatile;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use warpcc_plan::Memory;
 
-use warpcc_action::{ActionResult, CacheResult, Caching, Event, Graph, Outcome};
+use warpcc_action::{ActionResult, CacheResult, Caching, Event, Graph, Outcome, Site};
 use warpcc_base::Result;
 use warpcc_plan::model::{Delivery, Kind, Meaning, Plan, Round, Step};
 use warpcc_plan::print::Printer;
-use warpcc_plan::{Context, lower};
+use warpcc_plan::{Context, lower, mark_portable};
 
 use crate::bisect::exchange::Exchange;
 use crate::failure;
@@ -49,10 +49,13 @@ fn run_once(
     if let Some(results) = plan.recalled.take() {
         return Ok((Round::new(plan, results), None));
     }
-    let graph = lower(&plan);
+    let mut graph = lower(&plan);
     // Only a round that needed no sequel is remembered.
     if let Some(results) = session.recall(&graph) {
         return Ok((Round::new(plan, results), None));
+    }
+    if session.engine.borrow().site() != Site::Home {
+        mark_portable(&mut graph, &plan);
     }
     let results = execute(&graph, &plan, starts, session)?;
     let mut round = Round::new(plan, results);
@@ -129,7 +132,8 @@ fn explanation(step: &Step, result: &ActionResult) -> String {
         CacheResult::Off if step.caching == Caching::Never => "ran: never cached".into(),
         CacheResult::Off => "ran: the cache is off".into(),
     };
-    result.remark.iter().fold(what, |what, remark| format!("{what}; {remark}"))
+    let trip = result.trip.iter().map(ToString::to_string);
+    result.remark.iter().cloned().chain(trip).fold(what, |what, remark| format!("{what}; {remark}"))
 }
 
 /// On a failure, the compilers keep the depfile, and what they made of earlier sources.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use warpcc_action::{
-    Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program, Warning, Warnings,
+    Action, ActionResult, Caching, Command, Failure, Graph, Outcome, Program, Site, Warning,
+    Warnings,
 };
 use warpcc_base::{Environment, Error, Result};
 use warpcc_engine::Engine;
@@ -132,6 +133,11 @@ impl Memory for Session<'_> {
 
     fn others_are_running(&self) -> bool {
         self.engine.borrow().others_are_running()
+    }
+
+    fn sends_steps_away(&self) -> bool {
+        let site = self.engine.borrow().site();
+        site == Site::Away || (site == Site::Either && self.others_are_running())
     }
 
     fn note(&self, name: &str) -> Option<Vec<u8>> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use warpcc_base::{Environment, Error, Result};
-use warpcc_engine::TeamSettings;
+use warpcc_engine::{ClusterSettings, TeamSettings};
 use warpcc_exec::{CacheSettings, Settings};
 
 const DEFAULT_CACHE_SIZE: u64 = 10 << 30;
@@ -43,6 +43,7 @@ const VARIABLES: &[&str] = &[
 ];
 
 pub fn engine_settings(environment: &Environment) -> Result<Settings> {
+    ClusterSettings::of(&environment.vars).map_err(|it| Error::new(it.message).hint(it.hint))?;
     let path = |name| environment.var(name).map(|path| environment.cwd.join(path));
     team_settings(environment)?;
     Ok(Settings {

@@ -6,18 +6,20 @@ use std::sync::Arc;
 
 use warpcc_action::{
     Action, ActionResult, CacheResult, Caching, Contents, Error, Event, Executor, Graph, Outcome,
-    Placement,
+    Placement, Site,
 };
 use warpcc_cache::Cache;
 use warpcc_exec::budget::MachineBudget;
 use warpcc_exec::publish::publish;
 use warpcc_exec::{Settings, Workspace, schedule, signals};
 
+use crate::cluster::Cluster;
 use crate::stack;
 
 /// Dropping it removes the work folder and saves the statistics, so drop it before exiting.
 pub struct Engine {
     executor: Box<dyn Executor>,
+    cluster: Option<Arc<Cluster>>,
     workspace: Arc<Workspace>,
     /// Dropped after the work folder, so that a signal can end its wait for uploads.
     cache: Option<Arc<Cache>>,
@@ -29,8 +31,9 @@ impl Engine {
     pub fn new(settings: Settings) -> Self {
         signals::survive_size_limit();
         let (cache, workspace) = (stack::cache(&settings), Arc::new(Workspace::new(settings)));
-        let executor = stack::executor(&workspace, cache.as_ref(), true);
-        Self { executor, cache, workspace, finished: Vec::new() }
+        let cluster = Cluster::of(&workspace.settings).map(Arc::new);
+        let executor = stack::executor(&workspace, cache.as_ref(), cluster.as_ref(), true);
+        Self { executor, cache, cluster, workspace, finished: Vec::new() }
     }
 
     /// Runs a graph. Its actions may use the outputs of earlier graphs, or write them again.
@@ -59,7 +62,8 @@ impl Engine {
     /// Forgets every work file. From now on a hit delivers its outputs at once, so none can be lost.
     fn start_over(&mut self) {
         self.workspace = Arc::new(Workspace::new(self.workspace.settings.clone()));
-        self.executor = stack::executor(&self.workspace, self.cache.as_ref(), false);
+        self.executor =
+            stack::executor(&self.workspace, self.cache.as_ref(), self.cluster.as_ref(), false);
         self.cache.iter().for_each(|cache| cache.retract_hits());
     }
 
@@ -164,6 +168,11 @@ impl Engine {
     /// Makes a recalled graph's results the last ones, which the next miss is explained against.
     pub fn revisit(&self, graph: &Graph) {
         self.executor.results().inspect(|results| results.revisit(graph));
+    }
+
+    /// Where the actions that could run on a cluster will.
+    pub fn site(&self) -> Site {
+        self.cluster.as_ref().map_or(Site::Home, |cluster| cluster.site())
     }
 
     /// How many actions can make progress at once.

@@ -6,6 +6,7 @@ use warpcc_action::Executor;
 use warpcc_cache::{Cache, CachingExecutor, Disk};
 use warpcc_exec::{LocalExecutor, Settings, Workspace};
 
+use crate::cluster::{Cluster, ClusterExecutor};
 use crate::resuming::ResumingExecutor;
 use crate::team;
 
@@ -19,11 +20,17 @@ pub fn cache(settings: &Settings) -> Option<Arc<Cache>> {
 pub fn executor(
     workspace: &Arc<Workspace>,
     cache: Option<&Arc<Cache>>,
+    cluster: Option<&Arc<Cluster>>,
     promises: bool,
 ) -> Box<dyn Executor> {
     let mut top: Box<dyn Executor> = Box::new(LocalExecutor(workspace.clone()));
     if let Some(cache) = cache {
         top = Box::new(ResumingExecutor::new(top, cache.clone(), workspace.clone()));
+    }
+    if let Some(cluster) = cluster {
+        top = Box::new(ClusterExecutor::new(top, cluster.clone(), workspace.clone()));
+    }
+    if let Some(cache) = cache {
         top = Box::new(CachingExecutor::new(top, cache.clone(), workspace.clone(), promises));
     }
     top

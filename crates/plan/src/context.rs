@@ -81,6 +81,10 @@ pub trait Memory {
     fn cores(&self) -> usize;
     /// Whether another compile is running steps, or waiting to.
     fn others_are_running(&self) -> bool;
+    /// Whether a compile's heavy steps are likely to run on a cluster.
+    fn sends_steps_away(&self) -> bool {
+        false
+    }
     /// A note may be lost at any time.
     fn note(&self, name: &str) -> Option<Vec<u8>>;
     fn set_note(&self, name: &str, note: &[u8]);

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 
 use warpcc_action::{Graph, Guess, Portable};
-use warpcc_base::words::Word;
+use warpcc_base::words::{Word, word};
 
-use crate::model::{Kind, Meaning, Plan, Step, Syntax};
+use crate::model::{Arg, Kind, Meaning, Plan, Step, Syntax};
 
 /// `graph` is the lowered plan.
 pub fn mark_portable(graph: &mut Graph, plan: &Plan) {
@@ -19,7 +19,7 @@ fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
     let is_heavy = matches!(step.kind, Preprocess | Split | DeviceCompile | Assemble | HostCompile);
     // No watch sees a program ask the processor what it is. A precompiled header is large, and
     // holds only where its sources have their own times.
-    let may_ask_cpu = |word: &OsString| word.has("=native") || word.begins("@");
+    let may_ask_cpu = |it: &OsString| it.has("=native") || it.begins("@");
     if !is_heavy
         || step.effects.is_opaque
         || step.has(Meaning::PrecompiledHeader)
@@ -49,6 +49,7 @@ fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
                     && (other.kind, other.arch.is_some()) == (step.kind, true)
                     && other.inputs().eq(step.inputs())
             };
+            first.push(other_files(step));
             let own = find_headers(step);
             first.push(plan.steps.iter().find(is_alike).map_or(own.clone(), find_headers));
             second.extend((!first.contains(&own)).then_some(own));
@@ -65,4 +66,14 @@ fn find_headers(step: &Step) -> Guess {
     [Depfile, EmitAssembly, EmitIr, EmitObject, Output].into_iter().for_each(|it| step.remove(it));
     step.add_flags([if step.is_clang_pass() { "-Eonly" } else { "-M" }]);
     Guess::Run(step.words())
+}
+
+/// Such as libdevice or a profile, which only a later phase reads.
+fn other_files(step: &Step) -> Guess {
+    let args = step.args.iter().filter(|it| matches!(it.meaning, Meaning::Operand | Meaning::Other));
+    let value = |arg: &Arg| {
+        let text = arg.text();
+        word(text.as_encoded_bytes().rsplit(|&byte| byte == b'=').next().unwrap_or_default()).into()
+    };
+    Guess::Words(args.map(value).collect())
 }

@@ -7,5 +7,6 @@ mod recorder;
 mod searches;
 mod uses;
 
+pub use executable::Executable;
 pub use findings::Findings;
-pub use recorder::Recorder;
+pub use recorder::{Recorder, is_idly_asked};

@@ -142,7 +142,7 @@ impl Observer for Recorder<'_> {
             Access::Opaque(why) => self.refuse(why.into()),
             Access::Start => self.traits.started = true,
             Access::AnyVariable => self.traits.any_variable = true,
-            Access::Variable(name) if matches_any(IDLY_ASKED, name) => {}
+            Access::Variable(name) if is_idly_asked(name) => {}
             Access::Variable(name) => _ = self.variables.insert(name.into()),
             Access::Missing(path) => {
                 self.traits.searched_path = self.traits.searched_path || self.begins_search(path);
@@ -173,6 +173,10 @@ impl Observer for Recorder<'_> {
     fn zone(&self) -> Option<&OsStr> {
         self.zone.as_ref().and(variable(self.action, "TZ", self.settings)).map(visible_zone)
     }
+}
+
+pub fn is_idly_asked(name: &OsStr) -> bool {
+    matches_any(IDLY_ASKED, name)
 }
 
 /// A variable as the action's program will see it.

@@ -13,6 +13,7 @@ pub mod owner;
 mod preload;
 pub mod procfs;
 pub mod resolver;
+pub mod root;
 mod seccomp;
 pub mod signals;
 pub mod support;

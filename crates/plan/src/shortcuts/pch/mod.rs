@@ -122,7 +122,9 @@ fn choose(
     let shares_cores = make_flags.has("--jobserver") || memory.others_are_running();
     let slack = Slack::of(candidates.len(), if shares_cores { 1 } else { memory.cores() });
     let best = |candidates: &[Candidate]| -> Vec<_> {
-        candidates.iter().map(|candidate| candidate.chooser(memory).best(slack)).collect()
+        // A pass with a header cannot leave this machine.
+        let stays = !memory.sends_steps_away();
+        candidates.iter().map(|it| stays.then(|| it.chooser(memory).best(slack))?).collect()
     };
     let mut choices = best(candidates);
     if is_new && shares_cores && choices.iter().all(Option::is_none) {
