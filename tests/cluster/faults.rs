@@ -62,7 +62,7 @@ fn what_is_evicted_is_sent_again() {
     assert_eq!(warnings(&sandbox.ok(&assemble(&sandbox, 0)).stderr_has(THERE)), 0);
 
     // Between the upload and the run.
-    server.set_worker("rm bwrap; rm -r data/cas/objects/*/*; exit 1");
+    server.set_worker("rm bwrap; find data/cas/objects -type f -size +0 -delete; exit 1");
     sandbox.ok(&assemble(&sandbox, 1)).stderr_has(THERE);
     assert_assembled(&sandbox, 1);
 }

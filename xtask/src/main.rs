@@ -9,6 +9,8 @@ mod pytorch;
 mod replay;
 mod setup;
 mod shipping;
+mod simulate;
+mod trace;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -35,6 +37,10 @@ enum Task {
     Bench(bench::Options),
     /// Time builds from a team cache against ccache's and sccache's, and the builds that fill it
     BenchTeam(bench::team::Options),
+    /// Measure what limits the client of a cluster
+    BenchCluster(bench::cluster::Options),
+    /// Replay a trace on clusters of 16 to 1,024 cores
+    Simulate(simulate::Options),
     /// Install PyTorch outside the checkout, and build the example extension through warpcc
     Pytorch,
     /// Build the optimised program, check the glibc that it needs, and run the README's first command
@@ -48,6 +54,8 @@ fn main() -> ExitCode {
         Task::Setup => setup::run(),
         Task::Bench(options) => setup::run().and_then(|()| bench::run(&options)),
         Task::BenchTeam(options) => setup::run().and_then(|()| bench::team::run(&options)),
+        Task::BenchCluster(options) => setup::run().and_then(|()| bench::cluster::run(&options)),
+        Task::Simulate(options) => simulate::run(&options),
         Task::Generate(options) => generate::generate(&options),
         Task::Pytorch => pytorch::run(),
         Task::Release => shipping::release(),

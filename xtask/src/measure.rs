@@ -98,11 +98,11 @@ fn descendants() -> Vec<String> {
 }
 
 /// Empty if the process has ended.
-fn proc_file(pid: &str, name: &str) -> String {
+pub fn proc_file(pid: &str, name: &str) -> String {
     fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default()
 }
 
-fn megabytes(status: &str, field: &str) -> f64 {
+pub fn megabytes(status: &str, field: &str) -> f64 {
     let kilobytes =
         status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
     kilobytes.unwrap_or(0.0) / 1024.0

@@ -28,6 +28,8 @@ pub struct ActionResult {
     pub time: Duration,
     /// For a hit, the time that the action took when it ran.
     pub saved: Duration,
+    /// With its children's, and on whichever machine it ran.
+    pub cpu_time: Duration,
     pub peak_memory: u64,
     /// The real paths of the undeclared files that a watched action made or replaced outside the
     /// work folder.
@@ -72,6 +74,7 @@ impl ActionResult {
             cache: CacheResult::Off,
             time: Duration::ZERO,
             saved: Duration::ZERO,
+            cpu_time: Duration::ZERO,
             peak_memory: 0,
             side_files: Vec::new(),
             remark: None,

@@ -248,6 +248,7 @@ impl From<Exit> for ActionResult {
             Some(status) => Outcome::Failed(Failure::Status(status)),
             None => Outcome::Failed(Failure::Signal(exit.status.signal().unwrap_or_default())),
         };
-        Self { printed: exit.printed, peak_memory: exit.peak_memory, ..Self::new(outcome) }
+        let Exit { printed, cpu_time, peak_memory, .. } = exit;
+        Self { printed, cpu_time, peak_memory, ..Self::new(outcome) }
     }
 }

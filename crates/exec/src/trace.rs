@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 use warpcc_action::{ActionResult, CacheResult, Graph, Outcome};
 
+use crate::sys::child;
 use crate::sys::locks::FileLock;
 
 const END: &[u8; 3] = b"\n]\n";
@@ -73,6 +74,7 @@ fn events(graph: &Graph, results: &[ActionResult], starts: &[Option<SystemTime>]
             "args": {
                 "subject": action.subject, "variant": action.variant, "outcome": outcome,
                 "peak_memory": result.peak_memory, "cache": cache, "reason": reason,
+                "cpu": result.cpu_time.as_micros() as u64,
                 "where": if result.trip.is_some() { "cluster" } else { "home" },
             },
         });
@@ -91,9 +93,8 @@ fn events(graph: &Graph, results: &[ActionResult], starts: &[Option<SystemTime>]
     let subject =
         graph.actions.iter().map(|action| &action.subject).find(|subject| !subject.is_empty());
     if let Some(subject) = subject.filter(|_| !events.is_empty()) {
-        events.push(
-            json!({ "name": "process_name", "ph": "M", "pid": pid, "args": { "name": subject } }),
-        );
+        let args = json!({ "name": subject, "cpu": child::cpu_time_so_far().as_micros() as u64 });
+        events.push(json!({ "name": "process_name", "ph": "M", "pid": pid, "args": args }));
     }
     events.iter().map(ToString::to_string).collect()
 }

@@ -70,7 +70,8 @@ fn find_headers(step: &Step) -> Guess {
 
 /// Such as libdevice or a profile, which only a later phase reads.
 fn other_files(step: &Step) -> Guess {
-    let args = step.args.iter().filter(|it| matches!(it.meaning, Meaning::Operand | Meaning::Other));
+    let args =
+        step.args.iter().filter(|it| matches!(it.meaning, Meaning::Operand | Meaning::Other));
     let value = |arg: &Arg| {
         let text = arg.text();
         word(text.as_encoded_bytes().rsplit(|&byte| byte == b'=').next().unwrap_or_default()).into()

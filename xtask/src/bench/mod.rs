@@ -1,5 +1,6 @@
 //! Times warpcc and its peers in turn, and checks that warpcc's code is the bare compiler's.
 
+pub mod cluster;
 mod contender;
 mod table;
 pub mod team;

@@ -149,6 +149,7 @@ impl ClusterExecutor {
         Ok(ActionResult {
             printed: Printed { stdout: report.stdout, stderr: report.stderr },
             time: report.time,
+            cpu_time: report.cpu_time,
             peak_memory: report.peak_memory,
             ..ActionResult::new(Outcome::Succeeded)
         })

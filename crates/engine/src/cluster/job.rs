@@ -53,6 +53,7 @@ pub struct Report {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub time: Duration,
+    pub cpu_time: Duration,
     pub peak_memory: u64,
     pub seen: Vec<Seen>,
     pub variables: BTreeSet<OsString>,

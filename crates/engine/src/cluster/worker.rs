@@ -57,6 +57,7 @@ pub fn work_for_cluster(settings: Settings) -> Result<bool, Failure> {
         stdout: result.printed.stdout,
         stderr: result.printed.stderr,
         time: result.time,
+        cpu_time: result.cpu_time,
         peak_memory: result.peak_memory,
         seen: log.answers(cwd),
         variables: log.variables,

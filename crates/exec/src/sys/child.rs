@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 use std::{mem, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -19,6 +20,7 @@ use super::tracer::{Ending, Follow};
 pub struct Exit {
     pub status: ExitStatus,
     pub printed: Printed,
+    pub cpu_time: Duration,
     pub peak_memory: u64,
 }
 
@@ -67,8 +69,29 @@ pub fn run(mut command: Command, stopper: &Stopper, follow: Option<Follow>) -> i
         let printed = attend([stdout, stderr], ended.as_fd()).inspect_err(|_| stopper.stop());
         let (status, usage) = waiter.join().expect("waiting does not panic")?;
         let peak_memory = usage.ru_maxrss as u64 * 1024;
-        Ok(Exit { status: ExitStatus::from_raw(status), printed: printed?, peak_memory })
+        Ok(Exit {
+            status: ExitStatus::from_raw(status),
+            printed: printed?,
+            cpu_time: cpu_time(&usage),
+            peak_memory,
+        })
     })
+}
+
+fn cpu_time(usage: &libc::rusage) -> Duration {
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    time(usage.ru_utime) + time(usage.ru_stime)
+}
+
+/// Of this process, and of the children that it has waited for.
+pub fn cpu_time_so_far() -> Duration {
+    // SAFETY: zeroes are a valid `rusage`, and the pointer is to a live local.
+    let of = |who| unsafe {
+        let mut usage = mem::zeroed();
+        libc::getrusage(who, &mut usage);
+        cpu_time(&usage)
+    };
+    of(libc::RUSAGE_SELF) + of(libc::RUSAGE_CHILDREN)
 }
 
 /// How many children this process has the descriptors to run at once.

@@ -31,7 +31,11 @@ impl BuildBox {
     pub fn evict_blobs(&self) {
         for folder in self.0.path("data/cas/objects").read_dir().unwrap() {
             for blob in folder.unwrap().path().read_dir().into_iter().flatten() {
-                fs::remove_file(blob.unwrap().path()).unwrap();
+                // The server counts on having the empty one.
+                let blob = blob.unwrap().path();
+                if blob.metadata().unwrap().len() > 0 {
+                    fs::remove_file(blob).unwrap();
+                }
             }
         }
     }
