@@ -1,5 +1,6 @@
 //! Times builds that have only a team cache to draw on, and the cold builds that fill it.
 
+use std::fs;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -111,7 +112,8 @@ pub fn run(options: &Options) -> Result {
         workload.write(folder.path(), &[])?;
         std::thread::sleep(SETTLING_TIME);
         let compiles = workload.compiles(folder.path());
-        Bench { options, warpcc: &warpcc, workload, compiles }.run()?;
+        Bench { options, warpcc: &warpcc, workload, compiles, home: folder.path().join("home") }
+            .run()?;
     }
     println!("\nThe machine code from the team cache was that of the peer's own compiles.");
     Ok(())
@@ -122,6 +124,8 @@ struct Bench<'a> {
     warpcc: &'a Path,
     workload: &'a Workload,
     compiles: Vec<Compile>,
+    /// Every machine has it at the same path, as containers of one image do.
+    home: PathBuf,
 }
 
 impl Bench<'_> {
@@ -155,7 +159,7 @@ impl Bench<'_> {
             let work = format!("cold, filling {}", places[usize::from(far_fill)].0);
             self.print(&work, "warpcc without it", &alone, fills);
             let peer = store.peer();
-            let filler = Runner::with(peer, self.warpcc, store.variables(places[0].1, "peer"))?;
+            let filler = self.machine(peer, store.variables(places[0].1, "peer"))?;
             filler.build(&self.compiles)?;
             // sccache may still be uploading.
             std::thread::sleep(SETTLING_TIME);
@@ -175,7 +179,14 @@ impl Bench<'_> {
     }
 
     fn build(&self, contender: Contender, variables: Variables) -> Result<Sample> {
-        Runner::with(contender, self.warpcc, variables)?.build(&self.compiles)
+        self.machine(contender, variables)?.build(&self.compiles)
+    }
+
+    fn machine(&self, contender: Contender, mut variables: Variables) -> Result<Runner<'_>> {
+        let _ = fs::remove_dir_all(&self.home);
+        fs::create_dir(&self.home)?;
+        variables.push(("HOME", self.home.display().to_string()));
+        Runner::with(contender, self.warpcc, variables)
     }
 
     fn print(&self, work: &str, against: &str, theirs: &[Sample], ours: &[Sample]) {
