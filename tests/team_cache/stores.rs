@@ -33,6 +33,17 @@ fn the_remote_execution_apis_cache() {
 }
 
 #[test]
+fn grpc_with_tls_and_a_token() {
+    let buildbox = BuildBox::start();
+    let server = Nginx::start_before_grpc(buildbox.0.port);
+    let mut team = Team::new(&format!("grpcs://localhost:{}", server.0.port));
+    team.set_env("SSL_CERT_FILE", server.0.path("cert.pem"));
+    team.warpcc("doctor").fails().stdout_has("401");
+    team.set_env("WARPCC_REMOTE_TOKEN", Nginx::TOKEN);
+    team.shares();
+}
+
+#[test]
 fn s3_with_keys_from_variables_a_profile_or_a_program() {
     let server = Minio::start();
     let mut team = Team::on_s3(Minio::BUCKET, server.0.port);

@@ -39,7 +39,7 @@ pub struct TeamSettings {
 impl TeamSettings {
     /// `None` if no team cache is set. It opens nothing.
     pub fn of(env: &Env, cwd: &Path) -> Result<Option<Self>, Invalid> {
-        let Some(text) = var(env, CACHE)? else { return Ok(None) };
+        let Some(text) = var(env, CACHE)?.filter(|&text| text != "off") else { return Ok(None) };
         // With a colon, it is more likely a URL gone wrong than a folder.
         let is_folder = text.starts_with(['/', '.']) || !text.contains(':');
         let endpoint = match Url::from_file_path(cwd.join(text)).ok().filter(|_| is_folder) {

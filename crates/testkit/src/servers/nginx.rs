@@ -1,11 +1,15 @@
 //! nginx, for plain GET and PUT.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
 
 use super::process::Server;
 use crate::tools;
+
+const TLS: &str = "ssl_certificate cert.pem; ssl_certificate_key key.pem;";
 
 /// The first folder of a URL chooses how it answers, and all have the same files:
 /// `open`, `guarded` by a token, `full`, `moved` to `open`, and `unlisted`, which has 403 for 404.
@@ -22,7 +26,16 @@ impl Nginx {
 
     /// Speaks TLS as `localhost`, with a certificate that is its own authority: `cert.pem`.
     pub fn start_with_tls() -> Self {
-        Self::with("ssl", "ssl_certificate cert.pem; ssl_certificate_key key.pem;")
+        Self::with("ssl", TLS)
+    }
+
+    /// Stands before a gRPC server as a hosted service would, and wants TLS and the token.
+    pub fn start_before_grpc(port: u16) -> Self {
+        let guard = "if ($verdict = 401) { return 401; }";
+        Self::with(
+            "ssl http2",
+            &format!("{TLS} location / {{ {guard} grpc_pass 127.0.0.1:{port}; }}"),
+        )
     }
 
     fn with(listen: &str, tls: &str) -> Self {
@@ -67,6 +80,7 @@ impl Nginx {
                     location /full/ {{ alias "{data}/"; if ($request_method = PUT) {{ return 507; }} }}
                     location /unlisted/ {{ alias "{data}/"; error_page 404 = @forbidden; }}
                     location @forbidden {{ return 403; }}
+                    location /unlogged {{ access_log off; return 204; }}
                     location /moved/ {{ rewrite ^/moved/(.*) /open/$1 redirect; }}
                   }}
                 }}"#
@@ -88,6 +102,10 @@ impl Nginx {
 
     /// The requests since the last call: `GET /open/NAME 404`.
     pub fn take_requests(&self) -> Vec<String> {
+        // It logs a request after its answer, but before it takes up the next.
+        let mut next = TcpStream::connect((Ipv4Addr::LOCALHOST, self.0.port)).unwrap();
+        next.write_all(b"GET /unlogged HTTP/1.0\r\n\r\n").unwrap();
+        next.read_to_end(&mut Vec::new()).unwrap();
         let log = fs::read_to_string(self.0.path("requests")).unwrap();
         fs::write(self.0.path("requests"), "").unwrap();
         log.lines().map(String::from).collect()
