@@ -22,9 +22,9 @@ fn clang() {
 
 #[test]
 fn nvcc() {
-    let resume = cfg!(target_arch = "x86_64").then_some("resume");
-    assert_same(
-        Dialect::Nvcc,
-        &[&["strip kernel bodies", "embed GPU code"], resume.as_slice()].concat(),
-    );
+    let mut shortcuts = vec!["strip kernel bodies", "embed GPU code"];
+    if cfg!(target_arch = "x86_64") {
+        shortcuts.extend(["resume preprocess", "resume cudafe++", "resume cicc"]);
+    }
+    assert_same(Dialect::Nvcc, &shortcuts);
 }

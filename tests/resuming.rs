@@ -1,4 +1,5 @@
-//! cudafe++ and cicc start from images of their processes, and nothing shows it but `--explain`.
+//! gcc's preprocessor, cudafe++ and cicc start from images of their processes, and nothing shows it but
+//! `--explain`.
 #![cfg(target_arch = "x86_64")]
 
 use std::fs;
@@ -15,7 +16,9 @@ const HEADER: &str = "inline __device__ int noisy() { int unused; return __built
     #include <cuda_fp16.h>\n";
 
 fn project(toolkit: &Path) -> Sandbox {
-    let sandbox = Sandbox::with_toolkit(toolkit);
+    let mut sandbox = Sandbox::with_toolkit(toolkit);
+    // Nothing is saved on a guess while another test's compile is running.
+    sandbox.set_env("WARPCC_BUDGET_DIR", sandbox.var("HOME").join("budget"));
     sandbox.write("common.h", HEADER);
     sandbox.write("a.cu", source(1));
     sandbox
@@ -148,6 +151,125 @@ fn a_resumed_step_depends_on_what_it_read_before_it_was_saved() {
     let library = sandbox.ok("gcc -print-file-name=libpthread.so.0").stdout;
     fs::copy(library.trim(), sandbox.path("libraries/libpthread.so.0")).unwrap();
     both_say(&compile(&sandbox, "a.cu").stderr_lacks(RESUMED), ": ran");
+}
+
+#[test]
+fn images_serve_another_shell_unless_the_tool_asks_for_what_differs() {
+    let sandbox = project(&tools::cuda_13_0());
+    compile(&sandbox, "a.cu");
+    sandbox.write("a.cu", source(2));
+    let line = "warpcc nvcc -I. -c --explain a.cu";
+    both_say(&sandbox.cmd(line).env("PWD", sandbox.dir()).env("WINDOWID", "7").ok(), RESUMED);
+    sandbox.cmd(line).env("EDG_BASE", "/").ok().stderr_lacks(RESUMED);
+}
+
+/// Preprocesses `text` as `name`, as the bare compiler does. Returns what is said of that step.
+#[track_caller]
+fn preprocess(sandbox: &Sandbox, name: &str, text: &str) -> String {
+    sandbox.write(name, text);
+    let line = |output| format!("nvcc -isystem system -Ifirst -Isecond -E '{name}' -o {output}");
+    let bare = sandbox.cmd(&line("bare.ii")).run();
+    let ours = sandbox.cmd(&format!("warpcc {} --explain", line("ours.ii"))).run();
+    assert_eq!((messages(&ours), ours.status), (messages(&bare), bare.status));
+    assert!(
+        !bare.status.success() || sandbox.bytes("ours.ii") == sandbox.bytes("bare.ii"),
+        "{text}"
+    );
+    let said = ours.stderr.lines().find(|line| line.starts_with("warpcc: preprocess"));
+    said.unwrap_or_else(|| panic!("{ours}")).into()
+}
+
+#[track_caller]
+fn says(said: String, text: &str) {
+    assert!(said.contains(text), "{said}");
+}
+
+#[test]
+fn a_resumed_preprocessor_has_all_its_state() {
+    let sandbox = project(&tools::cuda_13_0());
+    let state = "#pragma once\nint counted = __COUNTER__;\n#if __has_include(<open.h>)\n#endif
+        #define KEPT 1\n#pragma push_macro(\"KEPT\")
+        #undef KEPT\n#pragma GCC poison banned\n#define HERE __FILE__, __LINE__, __BASE_FILE__\n";
+    sandbox.write("system/state.h", state);
+    // gcc keeps it open from `__has_include` on.
+    sandbox.write("system/open.h", "int late;\n");
+    sandbox.write("src/near.h", "int near = __INCLUDE_LEVEL__;\n");
+    let head = "\u{feff}#if 1\r\n#include <state.h>\r\n \r\n";
+    says(preprocess(&sandbox, "src/a.cu", &format!("{head}#endif\n")), SAVED);
+    let long = format!("#endif\n{}", "int a[] = { HERE };\n".repeat(2000));
+    for rest in [
+        "#endif\n#pragma pop_macro(\"KEPT\")\n  int a[] = { KEPT, __COUNTER__, HERE, __FILE_NAME__ };",
+        "int b{};\n#include <state.h>\n#include <cassert>\n#endif\nassert(b);\n#include \"near.h\"",
+        "#endif\nint a{};\n#include <open.h>\n#include \"near.h\"\n",
+        "#else\nskipped\n#endif\n#line 40 \"other.cu\"\nauto s = R\"(\n\n)\"; // é\r",
+        &long,
+    ] {
+        says(preprocess(&sandbox, "src/the other.cu", &format!("{head}{rest}")), RESUMED);
+    }
+    for rest in [
+        "#endif\nint banned;\n",
+        "#endif\n#warning here\n",
+        "#endif\n/* open",
+        "#endif\nint a; \\\n",
+        "int unbalanced;\n",
+        "#endif\n#pragma GCC dependency \"near.h\"\n",
+        "#endif\nint a{};\n#ifndef AGAIN\n#define AGAIN\n#include \"b.cu\"\n#endif\n",
+        "#endif\nauto when = __TIMESTAMP__;\n",
+    ] {
+        says(preprocess(&sandbox, "src/b.cu", &format!("{head}{rest}")), "not resumed");
+    }
+    let itself = "#endif\nint a{};\n#ifndef AGAIN\n#define AGAIN\n#include __FILE__\n#endif\n";
+    says(preprocess(&sandbox, "src/c.cu", &format!("{head}{itself}")), "not resumed");
+}
+
+#[test]
+fn the_preprocessors_image_holds_only_while_its_headers_do() {
+    let sandbox = project(&tools::cuda_13_0());
+    sandbox.write("first/none", "");
+    sandbox.write("second/shadowed.h", "int second;\n");
+    let once = sandbox.write("second/once.h", "#pragma once\nint once;\n");
+    for version in ["one", "two"] {
+        sandbox.write(format!("{version}/linked.h"), format!("int {version};\n"));
+    }
+    sandbox.ok("ln -s one system");
+    let mut edits = 0..;
+    let mut edit = || {
+        let includes = "#include <shadowed.h>\n#include <linked.h>\n#include <once.h>\n";
+        let rest =
+            format!("int a{{{}}};\n#include \"second/../second/once.h\"\n", edits.next().unwrap());
+        preprocess(&sandbox, "a.cu", &format!("{includes}\n{rest}"))
+    };
+    says(edit(), SAVED);
+    let changes: [(&dyn Fn(), _); 4] = [
+        (&|| _ = sandbox.write("second/shadowed.h", "int edited;\n"), "second/shadowed.h changed"),
+        (&|| _ = sandbox.write("first/shadowed.h", "int first;\n"), "first/shadowed.h changed"),
+        (&|| _ = sandbox.ok("ln -sfn two system"), "not resumed"),
+        (&|| _ = sandbox.cmd("touch -d 2001-01-01").arg(&once).ok(), "once.h changed"),
+    ];
+    for (change, why) in changes {
+        says(edit(), RESUMED);
+        change();
+        says(edit(), why);
+        says(edit(), "not resumed");
+        says(edit(), SAVED);
+    }
+    // The result of a resumed step depends on the same files.
+    says(edit(), RESUMED);
+    sandbox.write("two/linked.h", "int last;\n");
+    says(preprocess(&sandbox, "a.cu", &sandbox.read("a.cu")), "linked.h changed");
+}
+
+#[test]
+fn headers_with_messages_or_the_time_are_never_saved() {
+    let sandbox = project(&tools::cuda_13_0());
+    for (header, why) in
+        [("#warning old\n", "have messages"), ("auto day = __DATE__;\n", "date or time")]
+    {
+        let name = format!("{}.h", header.len());
+        sandbox.write(format!("first/{name}"), header);
+        says(preprocess(&sandbox, "a.cu", &format!("#include <{name}>\n\n")), why);
+    }
+    assert!(images(&sandbox).is_empty());
 }
 
 #[test]

@@ -92,8 +92,8 @@ fn watching(watching: Watching) -> &'static str {
 fn resuming(environment: &Environment) -> String {
     let cache = engine_settings(environment).ok().and_then(|settings| settings.cache);
     match cache.map_or(Err("the cache is off".into()), |cache| check_resuming(&cache.dir)) {
-        Ok(()) => "cudafe++ and cicc can be resumed after their headers".into(),
-        Err(why) => format!("cudafe++ and cicc parse all headers on every compile: {why}"),
+        Ok(()) => "gcc's preprocessor, cudafe++ and cicc can be resumed after their headers".into(),
+        Err(why) => format!("nvcc's steps read all headers on every compile: {why}"),
     }
 }
 

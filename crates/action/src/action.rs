@@ -46,10 +46,10 @@ pub struct Action {
     pub portable: Option<Portable>,
 }
 
-/// A program that reads preprocessed text in order, and so can be saved part-way and resumed.
+/// A program that works through its source in order, and so can be saved part-way and resumed.
 #[derive(Clone, Debug)]
 pub struct Resumable {
-    /// The text, which is one of the action's inputs.
+    /// Preprocessed text in the work folder, or else the user's source, if the program is gcc.
     pub source: PathBuf,
     /// The positions of the arguments that differ between sources.
     pub names: Vec<usize>,

@@ -26,11 +26,12 @@ impl Stopper {
         self.0.lock().unwrap().stopped
     }
 
-    /// Says how to stop it from now on. Once this returns, the earlier way is not in use.
-    pub fn on_stop(&self, stop: Option<Stop>) {
-        self.0.lock().unwrap().stop = stop;
+    /// Says how to stop it from now on. Returns the earlier way, which is then not in use.
+    pub fn on_stop(&self, stop: Option<Stop>) -> Option<Stop> {
+        let earlier = std::mem::replace(&mut self.0.lock().unwrap().stop, stop);
         if self.is_stopped() {
             self.stop();
         }
+        earlier
     }
 }

@@ -17,7 +17,7 @@ use warpcc_action::{
 
 use crate::budget::NESTED;
 use crate::sys::child::{self, Exit};
-use crate::sys::tracer::{Follow, Watch};
+use crate::sys::tracer::{Follow, Substitute, Watch};
 use crate::{Settings, WorkFolder, Workspace, truncation};
 
 /// Linux takes 128 KB of arguments under any stack limit, and drivers add to theirs.
@@ -50,6 +50,7 @@ pub struct Execution<'a> {
     settings: &'a Settings,
     work: &'a WorkFolder,
     stopper: &'a Stopper,
+    substitute: Option<Substitute<'a>>,
 }
 
 impl<'a> Execution<'a> {
@@ -58,7 +59,19 @@ impl<'a> Execution<'a> {
         workspace: &'a Workspace,
         stopper: &'a Stopper,
     ) -> Result<Self, Error> {
-        Ok(Self { action, settings: &workspace.settings, work: workspace.work()?, stopper })
+        let (settings, work) = (&workspace.settings, workspace.work()?);
+        Ok(Self { action, settings, work, stopper, substitute: None })
+    }
+
+    /// Runs a driver whose compiler's work `substitute` may do, if it is watched.
+    pub fn run_driver(
+        &self,
+        command: &Command,
+        attempt: &mut Attempt,
+        substitute: Substitute,
+    ) -> Result<ActionResult, Error> {
+        let execution = Execution { substitute: Some(substitute), ..*self };
+        execution.run(|| execution.run_in_full(command, attempt))
     }
 
     /// Does all that comes before and after the action's program, which `program` runs.
@@ -192,6 +205,7 @@ impl<'a> Execution<'a> {
                     known_programs: self.settings.known_programs,
                     compilers: self.settings.compilers,
                     work: self.work.path(),
+                    substitute: self.substitute,
                 };
                 child::run(process, self.stopper, Some(Follow::Watch(watch)))
             }

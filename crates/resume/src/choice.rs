@@ -9,8 +9,7 @@ const LEAST_SHARE: usize = 6;
 /// An earlier stop survives more edits and serves more files, and is preferred if it is this near.
 const NEAR: usize = 48 << 10;
 
-/// A lone file's first edit is quick, and a project's first build writes little that is never read.
-pub const MOST_GUESSES: usize = 2;
+pub const UNSHARED: &str = "no earlier input begins alike";
 
 /// Indexes of stops.
 pub struct Situation {

@@ -1,7 +1,11 @@
 //! What a process has learned of the file system, in a form that can be checked again.
 
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,59 +15,124 @@ use crate::task::{Access, Refusal, Result, Task};
 const CONSTANT_OR_RANDOM: [&str; 3] = ["/proc/self/exe", "/dev/urandom", "/dev/null"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Facts(Vec<(Access, State)>);
+pub struct Facts(BTreeMap<Access, State>);
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 enum State {
     Unchecked,
     Missing(Option<i32>),
-    Folder,
-    File([u8; 32]),
+    /// Its device, inode and mode. gcc searches a folder once, however many names it has.
+    Folder([u64; 3]),
+    /// Its contents, inode and times. `#pragma once` goes by the time too.
+    File([u8; 32], u64, [i64; 4]),
     /// Of the kernel's own files, which have no size.
     Contents(Vec<u8>),
-    Link(Vec<u8>, Box<State>),
+    Link(OsString, Box<State>),
+    RealPath(OsString),
 }
 
 impl Facts {
-    pub fn note(&mut self, access: &Access, task: &Task) -> Result<()> {
-        if self.accesses().all(|known| known != access) {
-            let state = state(access, task)?;
-            self.0.push((access.clone(), state));
-        }
+    pub fn note(&mut self, access: Access, task: &Task) -> Result<()> {
+        let state = match access {
+            Access::Missing(_) => State::Missing(Some(libc::ENOENT)),
+            _ => state(&access, task)?,
+        };
+        self.0.insert(access, state);
         Ok(())
     }
 
-    pub fn hold(&self, task: &Task) -> bool {
-        self.0.iter().all(|(access, known)| state(access, task).as_ref() == Ok(known))
+    pub fn has(&self, access: &Access) -> bool {
+        self.0.contains_key(access)
     }
 
-    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
-        self.0.iter().map(|(access, _)| access)
+    pub fn has_file(&self, digest: &[u8; 32]) -> bool {
+        self.0.values().any(|state| match state {
+            State::Link(_, state) => matches!(&**state, State::File(found, ..) if found == digest),
+            state => matches!(state, State::File(found, ..) if found == digest),
+        })
+    }
+
+    /// `None` unless the path has been [resolved](Access::Resolve). The error is a number.
+    pub fn real_path(&self, path: &OsStr) -> Option<std::result::Result<&OsStr, i32>> {
+        match self.0.get(&Access::Resolve(path.into()))? {
+            State::RealPath(real) => Some(Ok(real)),
+            State::Missing(error) => error.map(Err),
+            _ => None,
+        }
+    }
+
+    /// `observer` sees each file before it is checked, so that no change can slip between the two. It
+    /// is told that a path is missing only if that is still so.
+    pub fn check(&self, task: &Task, observer: &mut dyn FnMut(&Access)) -> Result<()> {
+        let mut holds = |access: &Access, known: &State| match access {
+            Access::Missing(path) => is_missing(path, task).then(|| observer(access)).is_some(),
+            _ => {
+                observer(access);
+                state(access, task).as_ref() == Ok(known)
+            }
+        };
+        self.0.iter().try_for_each(
+            |(access, known)| if holds(access, known) { Ok(()) } else { access.stale() },
+        )
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &OsStr> {
+        self.0
+            .keys()
+            .filter_map(|it| if let Access::Variable(name) = it { Some(&**name) } else { None })
     }
 }
 
+/// Whether every call that names this path fails alike.
+pub fn is_missing(path: &OsStr, task: &Task) -> bool {
+    // These lead elsewhere for each process.
+    !["/proc", "/dev"].iter().any(|folder| Path::new(path).starts_with(folder))
+        && task.cwd.join(path).symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
+}
+
 fn state(access: &Access, task: &Task) -> Result<State> {
-    let (Access::Look(path) | Access::Measure(path) | Access::Read(path)) = access else {
-        return Ok(State::Unchecked);
+    let path = match access {
+        Access::Variable(_) | Access::Missing(_) => return Ok(State::Unchecked),
+        Access::Resolve(path) if Path::new(path).starts_with("/proc") => {
+            return Refusal::lasting(format!("it uses {}", path.display()));
+        }
+        Access::Resolve(path) => {
+            let real = task.cwd.join(path).canonicalize().map(|it| State::RealPath(it.into()));
+            return Ok(real.unwrap_or_else(|error| State::Missing(error.raw_os_error())));
+        }
+        Access::Look(path) | Access::Measure(path) | Access::Read(path) => path,
     };
     if CONSTANT_OR_RANDOM.iter().any(|name| path == name) {
         return Ok(State::Unchecked);
     }
     let path = task.cwd.join(path);
-    let state = match path.metadata() {
+    match path.symlink_metadata() {
+        Ok(link) if link.is_symlink() => {
+            let state = state_of(&path, path.metadata(), task)?;
+            Ok(State::Link(fs::read_link(&path)?.into(), state.into()))
+        }
+        found => state_of(&path, found, task),
+    }
+}
+
+fn state_of(path: &Path, found: std::io::Result<Metadata>, task: &Task) -> Result<State> {
+    let is_plain = !path.starts_with("/proc");
+    Ok(match found {
         Err(error) => State::Missing(error.raw_os_error()),
         Ok(_) if path.starts_with("/proc/sys") || path.starts_with("/sys") => {
-            State::Contents(fs::read(&path).unwrap_or_default())
+            State::Contents(fs::read(path).unwrap_or_default())
         }
-        Ok(file) if file.is_dir() && !path.starts_with("/proc") => State::Folder,
-        Ok(file) if file.is_file() && !path.starts_with("/proc") => match (task.digest)(&path) {
-            Some(digest) => State::File(digest),
-            None => return Refusal::passing(format!("{} cannot be read", path.display())),
-        },
+        Ok(it) if is_plain && it.is_dir() => State::Folder([it.dev(), it.ino(), it.mode().into()]),
+        Ok(it) if is_plain && it.is_file() => {
+            let Some(digest) = (task.digest)(path) else {
+                return Refusal::passing(format!("{} cannot be read", path.display()));
+            };
+            State::File(
+                digest,
+                it.ino(),
+                [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()],
+            )
+        }
         Ok(_) => return Refusal::lasting(format!("it uses {}", path.display())),
-    };
-    Ok(match fs::read_link(&path) {
-        Ok(target) => State::Link(target.as_os_str().as_bytes().into(), state.into()),
-        Err(_) => state,
     })
 }

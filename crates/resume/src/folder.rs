@@ -2,14 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use crate::names::{FILLER, has_stand_in};
+use crate::image::OwnFile;
+use crate::names::FILLER;
 use crate::task::{Arg, Refusal, Result, Task};
 
 /// The process has the folder open as this descriptor, and knows it as [`ALIAS`].
@@ -19,6 +20,8 @@ pub const ALIAS: &str = "/proc/self/fd/63";
 pub struct Folder {
     folder: tempfile::TempDir,
     files: Vec<Declared>,
+    /// What the process may write for a file's name, and the real one.
+    stand_ins: Vec<[Vec<u8>; 2]>,
 }
 
 struct Declared {
@@ -43,31 +46,42 @@ pub fn alias(index: usize, file: &Path) -> PathBuf {
 }
 
 impl Folder {
-    pub fn create(task: &Task, text: [&[u8]; 2]) -> io::Result<Self> {
+    /// `name` is the source's stand-in and its real name, if the process does not know it by its alias.
+    pub fn create(
+        task: &Task,
+        write_source: impl Fn(&File) -> io::Result<()>,
+        name: Option<[Vec<u8>; 2]>,
+    ) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("resume").tempdir_in(&task.temp_dir)?;
-        let mut files = Vec::new();
+        let (mut files, mut stand_ins) = (Vec::new(), Vec::from_iter(name));
         for (index, arg) in task.args.iter().enumerate() {
             let (kind, real) = match arg {
-                Arg::Source(file) => (Kind::Source, file),
+                Arg::Source(file) | Arg::Text(file) => (Kind::Source, file),
                 Arg::Input(file) => (Kind::Input, file),
                 Arg::Output(file) => (Kind::Own, file),
-                Arg::Text(_) | Arg::Name(_) => continue,
+                Arg::Word(_) | Arg::Name(_) => continue,
             };
-            let name = alias(index, real).file_name().unwrap_or_default().to_owned();
+            let alias = alias(index, real);
+            stand_ins.push([&alias, real].map(|path| path.as_os_str().as_bytes().to_vec()));
+            let name = alias.file_name().unwrap_or_default().to_owned();
             let path = folder.path().join(&name);
             if kind == Kind::Source {
-                let mut file = File::create_new(path)?;
-                text.iter().try_for_each(|part| file.write_all(part))?;
+                write_source(&File::create_new(path)?)?;
             } else if kind == Kind::Input {
                 symlink(real, path)?;
             }
             files.push(Declared { name, kind, real: real.clone() });
         }
-        Ok(Self { folder, files })
+        Ok(Self { folder, files, stand_ins })
     }
 
     pub fn path(&self) -> &Path {
         self.folder.path()
+    }
+
+    pub fn source(&self) -> PathBuf {
+        let source = self.files.iter().filter(|file| file.kind == Kind::Source);
+        source.fold(self.path().into(), |folder, file| folder.join(&file.name))
     }
 
     fn declared(&self, name: &OsStr) -> Option<&Declared> {
@@ -82,12 +96,12 @@ impl Folder {
     }
 
     /// The files that the process has made, and what they hold.
-    pub fn own_files(&self) -> io::Result<Vec<(OsString, Vec<u8>)>> {
+    pub fn own_files(&self) -> io::Result<Vec<OwnFile>> {
         let mut files = Vec::new();
         for entry in fs::read_dir(self.path())? {
             let name = entry?.file_name();
             if self.declared(&name).is_none_or(|file| file.kind == Kind::Own) {
-                files.push((name.clone(), fs::read(self.path().join(name))?));
+                files.push(OwnFile { contents: fs::read(self.path().join(&name))?, name });
             }
         }
         Ok(files)
@@ -95,24 +109,30 @@ impl Folder {
 
     /// Puts the real paths into text that the process wrote. False if it names none of the files.
     pub fn reveal(&self, text: &mut Vec<u8>) -> Result<bool> {
-        if !has_stand_in(text) {
-            return Ok(false);
+        let (mut revealed, mut copied) = (Vec::new(), 0);
+        for filler in memmem::find_iter(text, FILLER) {
+            let around = |[stand_in, _]: &[Vec<u8>; 2]| {
+                let start = filler.checked_sub(memmem::find(stand_in, FILLER.as_bytes())?)?;
+                (start >= copied && text[start..].starts_with(stand_in)).then_some(start)
+            };
+            let found = self.stand_ins.iter().find_map(|pair| Some((around(pair)?, pair)));
+            let (start, [stand_in, real]) = found.ok_or(Refusal::UsedName)?;
+            revealed.reserve(text.len() - copied + real.len());
+            revealed.extend_from_slice(&text[copied..start]);
+            revealed.extend_from_slice(real);
+            copied = start + stand_in.len();
         }
-        for file in &self.files {
-            let alias = Path::new(ALIAS).join(&file.name);
-            let alias = alias.as_os_str().as_bytes();
-            let places: Vec<usize> = memmem::find_iter(text, alias).collect();
-            for at in places.into_iter().rev() {
-                text.splice(at..at + alias.len(), file.real.as_os_str().as_bytes().iter().copied());
-            }
+        if copied > 0 {
+            revealed.extend_from_slice(&text[copied..]);
+            *text = revealed;
         }
-        if has_stand_in(text) { Err(Refusal::UsedName) } else { Ok(true) }
+        Ok(copied > 0)
     }
 
     /// Moves the outputs to where they belong.
     pub fn deliver(&self) -> Result<()> {
         let mut moves = Vec::new();
-        for (name, mut contents) in self.own_files()? {
+        for OwnFile { name, mut contents } in self.own_files()? {
             let path = self.path().join(&name);
             match self.declared(&name) {
                 Some(output) => {

@@ -8,9 +8,12 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
 use crate::image::Name;
-use crate::task::Refusal;
+use crate::task::{Refusal, Result, Task};
 
 const MOST_REMEMBERED: usize = 8192;
+
+/// A lone file's first edit is quick, and a serial build writes little that is never read.
+const MOST_GUESSES: usize = 2;
 
 /// A short form of a [`Name`].
 pub type Mark = [u8; 8];
@@ -40,10 +43,20 @@ impl History {
         let mut history: Self = postcard::from_bytes(&old).unwrap_or_default();
         let result = change(&mut history);
         keep_latest(&mut history.seen);
+        keep_latest(&mut history.guesses);
         keep_latest(&mut history.past_inputs);
         keep_latest(&mut history.refusals);
         file.write_all_at(&postcard::to_stdvec(&history).map_err(io::Error::other)?, 0)?;
         Ok(result)
+    }
+
+    pub fn may_guess(&self, task: &Task) -> bool {
+        self.guesses.len() < MOST_GUESSES && (task.may_guess)()
+    }
+
+    pub fn check_refusals(&self, is_ours: impl Fn(&Mark) -> bool) -> Result<()> {
+        let found = self.refusals.iter().find(|(mark, _)| is_ours(mark));
+        found.map_or(Ok(()), |(_, refusal)| Err(refusal.clone()))
     }
 }
 

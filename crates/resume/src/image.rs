@@ -1,15 +1,15 @@
 //! A saved process: its pages, then all else that is known of it, then that part's length and checksum.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::facts::Facts;
 use crate::names::Place;
-use crate::task::{Refusal, Result};
+use crate::task::{Access, Environment, Refusal, Result, Task};
 
 pub type Name = [u8; 32];
 
@@ -22,14 +22,30 @@ const TRAILER: usize = 8;
 pub struct Image {
     pub name: Name,
     pub past: Past,
+    /// With which it asks again for what it was stopped at.
     pub registers: [u64; 27],
     pub vector_registers: Vec<u8>,
     /// The first fields of `prctl_mm_map`.
     pub layout: [u64; 11],
     pub regions: Vec<Region>,
     pub pages: Pages,
-    /// The files that it has made in its folder.
-    pub files: Vec<(OsString, Vec<u8>)>,
+    pub files: Vec<OwnFile>,
+}
+
+/// A file that the process has made in its folder.
+#[derive(Serialize, Deserialize)]
+pub struct OwnFile {
+    pub name: OsString,
+    #[serde(serialize_with = "put_at_once", deserialize_with = "take_at_once")]
+    pub contents: Vec<u8>,
+}
+
+fn put_at_once<S: Serializer>(bytes: &[u8], to: S) -> std::result::Result<S::Ok, S::Error> {
+    to.serialize_bytes(bytes)
+}
+
+fn take_at_once<'a, D: Deserializer<'a>>(from: D) -> std::result::Result<Vec<u8>, D::Error> {
+    <&[u8]>::deserialize(from).map(Vec::from)
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,6 +68,8 @@ pub struct Batch {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Past {
     pub facts: Facts,
+    /// As it was when the process started.
+    pub env: Environment,
     pub has_seen_inputs: bool,
     pub settings: Vec<Setting>,
     pub open_files: Vec<OpenFile>,
@@ -59,8 +77,30 @@ pub struct Past {
     pub printed: [Vec<u8>; 2],
     /// Where the C library keeps the thread's id.
     pub thread_id: u64,
-    /// The address of `getenv`.
-    pub getenv: u64,
+    /// The address of `getenv`, and the code that a breakpoint there has replaced.
+    pub getenv: (u64, [u8; 8]),
+    /// The address of `errno`, once it is known.
+    pub errno: Option<u64>,
+    /// The memory that awaits the rest of a source that was read whole.
+    pub rest: Extent,
+}
+
+impl Past {
+    /// Refuses unless a process that started now would have learned the same.
+    pub fn check(
+        &self,
+        task: &Task,
+        env: &Environment,
+        observer: &mut dyn FnMut(&Access),
+    ) -> Result<()> {
+        self.facts.variables().try_for_each(|name| self.check_variable(name, env))?;
+        self.facts.check(task, observer)
+    }
+
+    pub fn check_variable(&self, name: &OsStr, env: &Environment) -> Result<()> {
+        let [then, now] = [&self.env, env].map(|env| env.iter().find(|(known, _)| known == name));
+        if then == now { Ok(()) } else { Err(Refusal::Stale(name.into())) }
+    }
 }
 
 /// A call that changed what the kernel keeps for the process, and has to be made again.

@@ -33,12 +33,10 @@ impl Names {
         Self { is_on, pairs: Vec::new() }
     }
 
-    /// Equal names get one stand-in, with their root and extension. A name that a program might
-    /// unescape, recode or take for an option stands for itself.
+    /// Equal names get one stand-in, with their root and extension. One that is not plain stands for
+    /// itself.
     pub fn hide(&mut self, real: &[u8]) -> Vec<u8> {
-        let is_plain = |byte: &u8| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte);
-        let is_option = real.first().is_none_or(|byte| b"-@".contains(byte));
-        if !self.is_on || is_option || real.len() > ROOM || !real.iter().all(is_plain) {
+        if !self.is_on || real.len() > ROOM || !is_plain(real) {
             return real.to_vec();
         }
         if let Some(pair) = self.pairs.iter().find(|pair| pair.real == real) {
@@ -75,6 +73,12 @@ impl Names {
         }
         Some(places)
     }
+}
+
+/// False for a name that a program might escape, recode or take for an option.
+pub fn is_plain(name: &[u8]) -> bool {
+    name.first().is_some_and(|byte| !b"-@".contains(byte))
+        && name.iter().all(|byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte))
 }
 
 pub fn has_stand_in(text: &[u8]) -> bool {

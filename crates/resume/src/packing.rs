@@ -10,14 +10,12 @@ type Word = [u8; 8];
 
 pub fn pack(page: &[u8], packed: &mut Vec<u8>) {
     for group in page.as_chunks::<8>().0.as_chunks::<GROUP>().0 {
-        let (mut mask, mut words) = (0u64, [Word::default(); GROUP]);
+        let (mut mask, mut words, mut count) = (0u64, [Word::default(); GROUP], 0);
+        // With no branch to mispredict.
         for (index, word) in group.iter().enumerate() {
+            words[count % GROUP] = *word;
             mask |= u64::from(*word != [0; 8]) << index;
-        }
-        let (mut rest, count) = (mask, mask.count_ones() as usize);
-        for word in &mut words[..count] {
-            *word = group[rest.trailing_zeros() as usize % GROUP];
-            rest &= rest - 1;
+            count = count.wrapping_add(usize::from(*word != [0; 8]));
         }
         packed.extend_from_slice(&mask.to_le_bytes());
         packed.extend_from_slice(words[..count].as_flattened());

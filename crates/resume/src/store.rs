@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::history::History;
-use crate::image::Name;
+use crate::image::{Image, Name};
 use crate::task::{Refusal, Result};
 
 /// An image that was used more recently does not make way for another, or a large build would write
@@ -74,18 +74,28 @@ impl Store {
         Ok(move |name: &Name| names.contains(&file_name(name, "image")))
     }
 
-    pub(crate) fn take(&self, name: &Name) -> io::Result<File> {
-        let file = File::open(self.path(name, "image"))?;
+    /// One that is damaged is removed.
+    pub(crate) fn take(&self, name: &Name) -> Option<(Image, File)> {
+        let file = File::open(self.path(name, "image")).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        Ok(file)
+        Some((Image::read(&file, *name).inspect_err(|_| self.remove(name)).ok()?, file))
     }
 
     pub(crate) fn remove(&self, name: &Name) {
         let _ = fs::remove_file(self.path(name, "image"));
     }
 
+    /// `size` is a guess.
+    pub(crate) fn draft(&self, name: &Name, size: u64) -> Result<Draft> {
+        match self.claim(name) {
+            Some(draft) if self.reserve(&draft, size) => Ok(draft),
+            Some(_) => Refusal::passing("the cache has no room for an image"),
+            None => Refusal::passing("another compile is saving its image"),
+        }
+    }
+
     /// `None` if another process is writing it, or has just done so.
-    pub(crate) fn draft(&self, name: &Name) -> Option<Draft> {
+    fn claim(&self, name: &Name) -> Option<Draft> {
         let path = self.path(name, "draft");
         let file = self.create(&path).ok()?;
         file.try_lock().ok()?;

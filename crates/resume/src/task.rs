@@ -1,16 +1,21 @@
 //! What is to be run, what is learned of it, and why it may have to run plainly.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+pub type Environment = Vec<(OsString, OsString)>;
+
 pub struct Task<'a> {
     pub program: PathBuf,
     pub args: Vec<Arg>,
-    /// All of it is in an image's name, so variables that differ from call to call are best left out.
-    pub env: Vec<(OsString, OsString)>,
+    pub env: Environment,
+    /// Whether a variable may count although the program is not seen to ask `getenv` for it.
+    pub is_read_unseen: &'a (dyn Fn(&OsStr) -> bool + Sync),
+    /// Whether there is time to save an image that nothing is known to share.
+    pub may_guess: &'a (dyn Fn() -> bool + Sync),
     pub cwd: PathBuf,
     /// Where a folder may be made for this run, on the file system of the outputs.
     pub temp_dir: PathBuf,
@@ -23,24 +28,51 @@ pub struct Task<'a> {
 
 #[derive(Clone, Debug)]
 pub enum Arg {
-    Text(OsString),
+    Word(OsString),
     /// Differs between sources that are otherwise compiled alike.
     Name(OsString),
-    /// The preprocessed text. The paths of this and the next two must not matter to the result.
+    /// The source that gcc's preprocessor reads whole, from the working folder.
     Source(PathBuf),
+    /// Preprocessed text. The paths of this and the next two must not matter to the result.
+    Text(PathBuf),
     Input(PathBuf),
     Output(PathBuf),
 }
 
 /// Something other than its declared files that the process depends on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Access {
     /// Learns whether it is there, and where links lead.
     Look(OsString),
     /// Learns its size too.
     Measure(OsString),
     Read(OsString),
+    /// Learns its real path.
+    Resolve(OsString),
+    /// Finds nothing there, not even a link.
+    Missing(OsString),
     Variable(OsString),
+}
+
+impl Access {
+    pub(crate) fn stale<T>(&self) -> Result<T> {
+        let (Self::Look(name)
+        | Self::Measure(name)
+        | Self::Read(name)
+        | Self::Resolve(name)
+        | Self::Missing(name)
+        | Self::Variable(name)) = self;
+        Err(Refusal::Stale(name.clone()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// Bytes of preprocessed text that were not read, or made, again.
+    pub skipped: usize,
+    pub saved_images: usize,
+    /// Of those that were read or written, which pass through the page cache.
+    pub image_size: u64,
 }
 
 /// Why the program has to be run in the ordinary way.
@@ -53,8 +85,8 @@ pub enum Refusal {
     /// It did more with a stand-in than store it.
     UsedName,
     Damaged,
-    /// The image is of other files than the process has now.
-    Stale,
+    /// This file or variable is not as it was when the image was saved.
+    Stale(OsString),
 }
 
 pub type Result<T> = std::result::Result<T, Refusal>;
@@ -75,7 +107,7 @@ impl fmt::Display for Refusal {
             Self::Passing(reason) | Self::Lasting(reason) => reason,
             Self::UsedName => "it uses the source's name within the headers",
             Self::Damaged => "its image is damaged",
-            Self::Stale => "a file that its image had read has changed",
+            Self::Stale(name) => return write!(out, "{} changed", name.display()),
         })
     }
 }

@@ -122,9 +122,11 @@ impl MachineBudget {
         running.filter_map(|line| self.holder(line)).any(|pid| ancestors.contains(&pid))
     }
 
+    /// By another process.
     pub fn is_in_use(&self) -> bool {
         let _lock = FileLock::take(&self.file);
-        self.lines().iter().any(|line| self.holder(line).is_some())
+        let is_other = |pid| pid as u32 != std::process::id();
+        self.lines().iter().any(|line| self.holder(line).is_some_and(is_other))
     }
 
     fn lock_line(&self, lines: &[Line]) -> usize {

@@ -67,7 +67,7 @@ fn ptrace(request: u32, pid: i32, data: i32) {
     unsafe { libc::ptrace(request as _, pid, 0usize, data as usize) };
 }
 
-fn launch(process: &Path) -> Option<Launch> {
+pub(super) fn launch(process: &Path) -> Option<Launch> {
     let strings = |name| -> Option<Vec<Vec<u8>>> {
         let text = fs::read(process.join(name)).ok()?;
         let strings = text.split_inclusive(|&byte| byte == 0);

@@ -20,6 +20,7 @@
 #define PASS (0x77617270ul << 32 | (uint32_t)AT_FDCWD)
 #define SHARED_OFFSET (256 << 10)
 #define LONGEST_PATH 4096
+#define HUGE_PAGE (2 << 20)
 #define MOST_LINKS 40
 #define EXPORT(name, function) \
   extern __typeof(function) export_##name __asm__(#name) __attribute__((alias(#function)))
@@ -53,7 +54,7 @@ static void install_filter(char way) {
   open_watched(NULL, O_RDONLY, 0);
 }
 
-// Takes back the two variables that the watch added, so that no other program sees them.
+// Takes back the variables that the watch added, so that no other program sees them.
 __attribute__((constructor)) static void start(void) {
   static const char name[] = "WARPCC_PRELOAD=";
   static int started;
@@ -61,9 +62,12 @@ __attribute__((constructor)) static void start(void) {
   started = 1;
   char **end = environ;
   while (*end) end++;
-  if (end - environ < 2 || !begins(end[-1], name)) return;
+  if (end == environ || !begins(end[-1], name)) return;
+  // How many were added, the way to take the filter, and a path.
   const char *value = end[-1] + strlen(name);
-  end[-2] = NULL;
+  int added = *value++ - '0';
+  if (added < 1 || added > end - environ) return;
+  end[-added] = NULL;
   int error = errno, file = open_watched(value + 1, O_RDWR | O_CLOEXEC, 0);
   void *memory = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, SHARED_OFFSET);
   close(file);
@@ -173,6 +177,18 @@ static char *checked_resolve(const char *path, char *result, size_t size) {
   return resolve(path, result);
 }
 EXPORT(__realpath_chk, checked_resolve);
+
+// gcc and cicc get most of their memory here, and not from the C library's heap.
+static void *map(void *start, size_t length, int protection, int flags, int file, off_t offset) {
+  long memory = syscall(SYS_mmap, start, length, (long)protection, (long)flags, (long)file, offset);
+  int error = errno, kind = flags & ~MAP_NORESERVE;
+  if (is_filtered && memory != -1 && length >= HUGE_PAGE && kind == (MAP_PRIVATE | MAP_ANONYMOUS))
+    syscall(SYS_madvise, memory, length, (long)MADV_HUGEPAGE);
+  errno = error;
+  return (void *)memory;
+}
+EXPORT(mmap, map);
+EXPORT(mmap64, map);
 
 static char *variable(const char *name) {
   // Other libraries' constructors run before this one's.

@@ -7,8 +7,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::ptr;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::{mem, ptr};
 
 use libc::sock_filter;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -20,6 +20,8 @@ use super::tracee::Tracee;
 use super::{procfs, seccomp};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// glibc then asks for huge pages for its heap, which spares most of a compiler's page faults.
+const HUGE_HEAP: &[u8] = b"GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
 const SHARED_OFFSET: usize = 256 << 10;
 const LOG_SIZE: usize = 256 << 10;
 const SIZE: usize = SHARED_OFFSET + size_of::<Shared>();
@@ -76,7 +78,7 @@ impl Preload {
         unsafe { &*self.memory.add(SHARED_OFFSET).cast() }
     }
 
-    /// Adds two variables to the stack that the kernel has made for a new program.
+    /// Adds variables to the stack that the kernel has made for a new program.
     pub fn inject(&self, tracee: Tracee, with_filter: bool) -> Option<()> {
         (procfs::credentials(tracee.0)? == self.credentials).then_some(())?;
         let mut registers = tracee.registers().filter(|registers| registers.is_native)?;
@@ -87,22 +89,29 @@ impl Preload {
 
         // The loader takes the last of two, and the user's libraries stay in front.
         let variables = fs::read(format!("/proc/{}/environ", tracee.0)).ok()?;
-        let mut variables = variables.rsplit(|&byte| byte == 0);
-        let theirs = variables.find(|variable| variable.starts_with(b"LD_PRELOAD="));
+        let theirs =
+            |name: &[u8]| variables.rsplit(|&byte| byte == 0).find(|it| it.starts_with(name));
         let path = self.path.display();
-        let first = [theirs.unwrap_or(b"LD_PRELOAD="), format!(":{path}\0").as_bytes()].concat();
+        let libraries = theirs(b"LD_PRELOAD=").unwrap_or(b"LD_PRELOAD=");
+        let mut added = vec![[libraries, format!(":{path}").as_bytes()].concat()];
+        added.extend(
+            (with_filter && theirs(b"GLIBC_TUNABLES=").is_none()).then(|| HUGE_HEAP.into()),
+        );
         let way = match Watching::to_try() {
             Watching::Filtered if with_filter => 's',
             Watching::FilteredByPrctl if with_filter => 'p',
             _ => '-',
         };
-        let second = format!("WARPCC_PRELOAD={way}{path}\0");
-        let stack = (registers.stack() - (16 + first.len() + second.len()) as u64) & !15;
-        let text = stack + 8 * (words.len() as u64 + 2);
-        words.splice(variables_end..variables_end, [text, text + first.len() as u64]);
+        added.push(format!("WARPCC_PRELOAD={}{way}{path}", added.len() + 1).into());
+        let text: Vec<u8> = added.iter().flat_map(|it| it.iter().chain(&[0])).copied().collect();
+        let stack = (registers.stack() - (8 * added.len() + text.len()) as u64) & !15;
+        let start = stack + 8 * (words.len() + added.len()) as u64;
+        let place =
+            |next: &mut u64, it: &Vec<u8>| Some(mem::replace(next, *next + it.len() as u64 + 1));
+        words.splice(variables_end..variables_end, added.iter().scan(start, place));
         let words: Vec<u8> = words.into_iter().flat_map(u64::to_ne_bytes).collect();
         registers.set_stack(stack);
-        tracee.write(stack, &[words, first, second.into()].concat()).ok()?;
+        tracee.write(stack, &[words, text].concat()).ok()?;
         tracee.set_registers(registers)
     }
 

@@ -107,6 +107,14 @@ impl Tracee {
         File::options().write(true).open(self.entry("mem"))?.write_all_at(bytes, address)
     }
 
+    /// Makes a program that has just started end with status 0.
+    pub fn end_well(self) -> Option<()> {
+        /// `xor edi, edi; mov eax, 231; syscall`
+        const EXIT: [u8; 9] = [0x31, 0xff, 0xb8, 231, 0, 0, 0, 0x0f, 0x05];
+        let registers = self.registers().filter(|it| IS_X86 && it.is_native)?;
+        self.write(registers.words[16], &EXIT).ok()
+    }
+
     /// Where one of its links in /proc leads.
     pub fn link(self, name: &str) -> io::Result<PathBuf> {
         fs::read_link(self.entry(name))

@@ -14,6 +14,7 @@ use std::process::Command;
 use warpcc_action::{Access, matches_any};
 
 use super::calls::{self, Call, Caller};
+use super::follow::{self, Launch};
 use super::preload::Preload;
 use super::seccomp;
 use super::support::Watching;
@@ -37,7 +38,12 @@ pub struct Watch<'a> {
     /// Those of them that get the filter.
     pub compilers: &'a [&'a str],
     pub work: &'a Path,
+    pub substitute: Option<Substitute<'a>>,
 }
+
+/// Is offered the work of each compiler that a driver starts, with the observer. If it has done that
+/// work, the compiler ends well before its first instruction.
+pub type Substitute<'a> = &'a (dyn Fn(&Launch, &mut (dyn FnMut(Access) + Send)) -> bool + Sync);
 
 /// A wait status, and the resources used.
 pub type Ending = (i32, libc::rusage);
@@ -238,8 +244,15 @@ impl<'a> Tracer<'a> {
         if !matches_any(self.watch.known_programs, name) {
             return;
         }
-        self.known_programs += 1;
         let is_compiler = matches_any(self.watch.compilers, name);
+        if let Some(substitute) = self.watch.substitute.filter(|_| is_compiler)
+            && let Some(launch) = follow::launch(format!("/proc/{}", tracee.0).as_ref())
+            && substitute(&launch, self.watch.observer)
+            && tracee.end_well().is_some()
+        {
+            return;
+        }
+        self.known_programs += 1;
         let preload = self.preload.as_ref().filter(|_| self.may_preload);
         if preload.and_then(|preload| preload.inject(tracee, is_compiler)).is_some() && is_compiler
         {

@@ -81,7 +81,7 @@ pub struct Step {
 /// How a step may be saved part-way, and resumed.
 #[derive(Clone, Debug)]
 pub struct Resume {
-    /// The preprocessed input.
+    /// The preprocessed input, or the preprocessor's source.
     pub text: PathBuf,
     /// Its images may serve other sources.
     pub is_shared: bool,

@@ -1,7 +1,9 @@
 //! The system calls that a process may make. Any other ends the attempt before it takes effect.
 
 use std::ffi::OsString;
+use std::ops::Range;
 
+use super::maps::HUGE_PAGE;
 use super::numbers::*;
 use super::script::Script;
 use crate::image::Extent;
@@ -50,6 +52,11 @@ pub enum Call {
         extent: Extent,
         unmaps: bool,
     },
+    /// Maps anonymous memory that could have huge pages.
+    Allocate {
+        length: u64,
+    },
+    RealPath,
     Read,
     Seek,
     Print,
@@ -71,6 +78,8 @@ pub fn identify(number: u64, args: [u64; 6]) -> Option<Call> {
         CLOSE => Call::Close,
         GETCWD => Call::WorkingFolder,
         PREAD64 => Call::Reach { descriptor: first },
+        MMAP if fourth & libc::MAP_ANONYMOUS as u64 != 0 => Call::Allocate { length: second },
+        REALPATH => Call::RealPath,
         MMAP => Call::Reach { descriptor: fifth },
         OPEN => Call::Open { path: first, flags: second },
         OPENAT if is_here => Call::Open { path: second, flags: third },
@@ -106,8 +115,9 @@ pub fn identify(number: u64, args: [u64; 6]) -> Option<Call> {
     })
 }
 
-/// Makes every call stop the process, except those of memory and writes to files that it has opened.
-pub fn hold(script: &mut Script) {
+/// Makes every call stop the process, except most of those of memory, writes to files that it has opened, and reading
+/// and closing the `free` descriptors. A process that `is_late` will not be saved.
+pub fn hold(script: &mut Script, free: Range<u64>, is_late: bool) {
     let op = |code: u32, if_so: u64, if_not: u64, value: u64| {
         u64::from(code) | if_so << 16 | if_not << 24 | value << 32
     };
@@ -117,14 +127,38 @@ pub fn hold(script: &mut Script) {
         .map(|it| op(libc::BPF_RET, 0, 0, it.into()));
     let kill = op(libc::BPF_RET, 0, 0, libc::SECCOMP_RET_KILL_PROCESS.into());
     let mut program = vec![load(4), jump(libc::BPF_JEQ, AUDIT_ARCH.into(), 1, 0), kill, load(0)];
-    for number in OF_MEMORY {
+    for number in OF_MEMORY.into_iter().chain(is_late.then_some(GETTID)) {
         program.extend([jump(libc::BPF_JEQ, number, 0, 1), allow]);
     }
+    let argument = |index: u64| load(16 + 8 * index);
+    program.extend([
+        jump(libc::BPF_JEQ, MMAP, 0, 6),
+        argument(3),
+        jump(libc::BPF_JSET, libc::MAP_ANONYMOUS as u64, 0, 3),
+        argument(1),
+        jump(libc::BPF_JGE, HUGE_PAGE, 1, 0),
+        allow,
+        stop,
+    ]);
+    let if_free = [
+        argument(0),
+        jump(libc::BPF_JGE, free.start, 0, 2),
+        jump(libc::BPF_JGE, free.end, 1, 0),
+        allow,
+        stop,
+    ];
+    for number in [READ, LSEEK, FSTAT, CLOSE] {
+        program.extend([jump(libc::BPF_JEQ, number, 0, 5)].into_iter().chain(if_free));
+    }
+    let is_fstat = jump(libc::BPF_JSET, libc::AT_EMPTY_PATH as u64, 0, 4);
+    program.extend(
+        [jump(libc::BPF_JEQ, NEWFSTATAT, 0, 7), argument(3), is_fstat].into_iter().chain(if_free),
+    );
     let by_argument =
-        [(MMAP, 3, libc::BPF_JSET, libc::MAP_ANONYMOUS as u64), (WRITE, 0, libc::BPF_JGT, 2)];
+        [(MADVISE, 2, libc::BPF_JEQ, libc::MADV_HUGEPAGE as u64), (WRITE, 0, libc::BPF_JGT, 2)];
     for (number, index, test, value) in by_argument {
         let is_call = jump(libc::BPF_JEQ, number, 0, 4);
-        program.extend([is_call, load(16 + 8 * index), jump(test, value, 0, 1), allow, stop]);
+        program.extend([is_call, argument(index), jump(test, value, 0, 1), allow, stop]);
     }
     program.push(stop);
     let address = script.words(&program);

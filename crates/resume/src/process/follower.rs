@@ -1,25 +1,31 @@
 //! Follows a process from call to call, and keeps all that an image needs beside its memory.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use super::calls::{self, Call};
-use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee};
+use super::script::{self, Script};
+use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee, Until};
 use super::{maps, numbers as nr};
+use crate::facts::is_missing;
 use crate::folder::{Folder, Kind};
 use crate::image::{Extent, OpenFile, Past, Setting, overlap};
 use crate::names::has_stand_in;
-use crate::task::{Access, Refusal, Result, Task};
+use crate::setup::Setup;
+use crate::task::{Access, Refusal, Result};
 
 /// Of `st_size` in `struct stat`, which `st_blksize` and `st_blocks` follow.
 const SIZE_OFFSET: u64 = 48;
 /// Each read stops the process, so it is told to make large ones.
 const BLOCK_SIZE: u64 = 64 << 10;
 
+/// A source that is read whole is open as this from the start.
+pub const SOURCE_DESCRIPTOR: u64 = 62;
+
 pub struct Follower<'a> {
     pub tracee: &'a Tracee,
     pub folder: &'a Folder,
-    pub task: &'a Task<'a>,
+    pub setup: &'a Setup<'a>,
     pub observer: &'a mut dyn FnMut(&Access),
     /// What the process is told that its working folder is, until it learns the real names.
     pub hidden_cwd: Option<&'a [u8]>,
@@ -27,56 +33,56 @@ pub struct Follower<'a> {
     /// The first byte of the source that it must not be given.
     pub stop: Option<u64>,
     /// Set while it waits at the start of a call that has not been dealt with.
-    pending: Option<Registers>,
+    pub pending: Option<Registers>,
     /// Memory that is mapped from a file, though the process takes it to be anonymous.
     pub fills: Vec<Extent>,
     /// How much of the source it had read when it first looked at another input.
     pub opened_inputs_at: Option<usize>,
+    pub reads_whole: bool,
+    /// The path by which it knows a source that it reads whole, until it has opened that.
+    pub unopened: Option<OsString>,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(
         tracee: &'a Tracee,
         folder: &'a Folder,
-        task: &'a Task<'a>,
-        hidden_cwd: &'a [u8],
+        setup: &'a Setup<'a>,
         observer: &'a mut dyn FnMut(&Access),
     ) -> Self {
         Self {
             tracee,
             folder,
-            task,
+            setup,
             observer,
-            hidden_cwd: Some(hidden_cwd),
-            past: Past::default(),
+            hidden_cwd: Some(&setup.cwd),
+            past: Past { env: setup.env.clone(), ..Past::default() },
             stop: Some(0),
             pending: None,
             fills: Vec::new(),
             opened_inputs_at: None,
+            reads_whole: false,
+            unopened: None,
         }
     }
 
-    /// Runs the process until it asks for byte `stop` of the source, or else to its end.
-    pub fn run(&mut self) -> Result<()> {
+    /// Runs the process until it asks for byte `stop` of the source, or else to a fault or its end.
+    pub fn run(&mut self) -> Result<Event> {
         loop {
             let registers = match self.pending.take() {
                 Some(registers) => registers,
-                None => match self.tracee.run(false)? {
-                    Event::Exited => return Ok(()),
+                None => match self.tracee.run(Until::Event)? {
+                    event @ (Event::Exited | Event::Fault) => return Ok(event),
                     Event::Call => self.tracee.registers()?,
                     Event::Trap | Event::Returned => {
-                        let registers = self.tracee.registers()?;
-                        if registers[RIP] != self.past.getenv {
-                            return Refusal::lasting("it hits a breakpoint");
-                        }
-                        self.note(Access::Variable(self.string(registers[ARGS[0]])?))?;
+                        self.note_variable()?;
                         continue;
                     }
                 },
             };
             self.attend(registers)?;
             if self.pending.is_some() {
-                return Ok(());
+                return Ok(Event::Call);
             }
         }
     }
@@ -91,9 +97,11 @@ impl<'a> Follower<'a> {
                 Call::Open { .. } | Call::Ask { .. } | Call::Remove { .. } | Call::Status { .. },
                 _,
             ) => {
-                return self.attend_to_file(call);
+                return self.attend_to_file(call, registers);
             }
             (&Call::Discard { extent, unmaps }, _) => return self.note_discard(extent, unmaps),
+            (&Call::Allocate { length }, _) => return self.ask_for_huge_pages(length),
+            (Call::RealPath, _) => return self.resolve(registers),
             (_, None) => return Ok(()),
             (_, Some(stop)) => stop,
         };
@@ -147,13 +155,79 @@ impl<'a> Follower<'a> {
                     return Err(Refusal::UsedName);
                 }
                 self.tracee.write_at(args[0], &[cwd, &[0]].concat())?;
-                (registers[ORIG_RAX], registers[RAX]) = (u64::MAX, cwd.len() as u64 + 1);
-                self.tracee.set_registers(&registers)?;
+                self.answer(registers, cwd.len() as u64 + 1)?;
             }
             Call::Setting(structure) => self.note_setting(number, args, structure)?,
             _ => {}
         }
         Ok(())
+    }
+
+    /// A debug register would leave the code as it is, but makes every stop slow in a virtual machine.
+    fn trap_at_getenv(&self) -> Result<()> {
+        let (address, mut code) = self.past.getenv;
+        code[0] = script::TRAP;
+        Ok(self.tracee.poke(address, code)?)
+    }
+
+    fn note_variable(&mut self) -> Result<()> {
+        let (mut registers, (address, code)) = (self.tracee.registers()?, self.past.getenv);
+        registers[RIP] -= 1;
+        if registers[RIP] != address {
+            return Refusal::lasting("it hits a breakpoint");
+        }
+        let name = self.string(registers[ARGS[0]])?;
+        self.past.check_variable(&name, &self.setup.env)?;
+        self.tracee.set_registers(&registers).and_then(|()| self.tracee.poke(address, code))?;
+        if self.tracee.run(Until::NextInstruction)? != Event::Trap {
+            return Refusal::passing("it was interrupted");
+        }
+        self.trap_at_getenv().and_then(|()| self.note(Access::Variable(name)))
+    }
+
+    /// Makes the call that it is about to make do nothing but return this.
+    fn answer(&self, mut registers: Registers, result: u64) -> Result<()> {
+        (registers[ORIG_RAX], registers[RAX]) = (u64::MAX, result);
+        Ok(self.tracee.set_registers(&registers)?)
+    }
+
+    fn ask_for_huge_pages(&self, length: u64) -> Result<()> {
+        let mut script = Script::default();
+        script.try_call(nr::MADVISE, &[self.result()?, length, libc::MADV_HUGEPAGE as u64]);
+        script.run_aside(self.tracee).map(drop)
+    }
+
+    /// Stands in for `realpath`, which would stop once for each folder on the way to each header.
+    fn resolve(&mut self, registers: Registers) -> Result<()> {
+        let (path, buffer) = (self.string(registers[ARGS[0]])?, registers[ARGS[1]]);
+        if buffer == 0 || path.is_empty() || has_stand_in(path.as_bytes()) {
+            return Refusal::lasting("it resolves a path in an unknown way");
+        }
+        let is_there = self.note_path(&path, Access::Resolve)?;
+        let real = self.past.facts.real_path(&path).filter(|_| is_there);
+        match real.unwrap_or(Err(libc::ENOENT)) {
+            Ok(real) if real.len() >= libc::PATH_MAX as usize => {
+                Refusal::lasting("a path is too long")
+            }
+            Ok(real) => {
+                self.tracee.write_at(buffer, &[real.as_bytes(), &[0]].concat())?;
+                self.answer(registers, buffer)
+            }
+            Err(error) => {
+                let errno = self.errno()?;
+                self.tracee.write_at(errno, &error.to_le_bytes())?;
+                self.answer(registers, 0)
+            }
+        }
+    }
+
+    fn errno(&mut self) -> Result<u64> {
+        if let Some(address) = self.past.errno {
+            return Ok(address);
+        }
+        let mut script = Script::default();
+        script.call_function(maps::function(self.tracee.pid, "__errno_location")?[0]);
+        Ok(*self.past.errno.insert(script.run_aside(self.tracee)?))
     }
 
     /// A fill that was emptied would show its byte again, and not zeroes.
@@ -187,33 +261,46 @@ impl<'a> Follower<'a> {
         // By now the libraries are loaded, and none of their code has run.
         if number == nr::SET_TID_ADDRESS {
             self.past.thread_id = args[0];
-            self.past.getenv = maps::function(self.tracee.pid, "getenv")?;
-            self.tracee.trap_at(self.past.getenv)?;
+            let getenv = maps::function(self.tracee.pid, "getenv")?[0];
+            self.past.getenv =
+                (getenv, self.tracee.read_at(getenv, 8)?.try_into().unwrap_or_default());
+            self.trap_at_getenv()?;
+            if self.reads_whole {
+                for address in maps::function(self.tracee.pid, "realpath")? {
+                    self.tracee.poke(address, script::system_call(nr::REALPATH))?;
+                }
+            }
         }
         Ok(())
     }
 
-    fn attend_to_file(&mut self, call: Call) -> Result<()> {
+    fn attend_to_file(&mut self, call: Call, registers: Registers) -> Result<()> {
         const CHANGES: u64 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u64;
         match call {
             Call::Open { path, flags } => {
-                let (path, kind) = self.reach(path, Access::Read, flags & CHANGES != 0)?;
-                if self.stop.is_some()
-                    && let descriptor = self.result()?
-                    && descriptor as i64 >= 0
-                {
-                    let is_source = kind == Some(Kind::Source);
-                    let file = OpenFile { descriptor, path, flags, position: 0, is_source };
-                    self.past.open_files.push(file);
-                }
+                let path = self.string(path)?;
+                let (descriptor, is_source) = if self.unopened.take_if(|it| *it == path).is_some() {
+                    self.answer(registers, SOURCE_DESCRIPTOR)?;
+                    (SOURCE_DESCRIPTOR, true)
+                } else if !self.reach(&path, Access::Read, flags & CHANGES != 0)? {
+                    return self.answer(registers, -libc::ENOENT as u64);
+                } else if self.stop.is_some() && (!self.reads_whole || flags & CHANGES != 0) {
+                    (self.result()?, self.folder.kind(&path) == Some(Kind::Source))
+                } else {
+                    return Ok(());
+                };
+                let file = OpenFile { descriptor, path, flags, position: 0, is_source };
+                self.past.open_files.extend((descriptor as i64 >= 0).then_some(file));
             }
             Call::Ask { path, access, status } => {
-                let (_, kind) = self.reach(path, access, false)?;
-                status
-                    .filter(|_| kind == Some(Kind::Source))
-                    .map_or(Ok(()), |it| self.hide_size(it))?;
+                let path = self.string(path)?;
+                if !self.reach(&path, access, false)? {
+                    return self.answer(registers, -libc::ENOENT as u64);
+                }
+                let is_source = self.folder.kind(&path) == Some(Kind::Source);
+                status.filter(|_| is_source).map_or(Ok(()), |it| self.hide_size(it))?;
             }
-            Call::Remove { path } => drop(self.reach(path, Access::Look, true)?),
+            Call::Remove { path } => drop(self.reach(&self.string(path)?, Access::Look, true)?),
             Call::Status { empty_path: Some(path), .. }
                 if path != 0 && !self.string(path)?.is_empty() =>
             {
@@ -227,42 +314,51 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// Deals with the path at this address, which the process is about to use.
+    /// Deals with a path that the process is about to use. False if it leads nowhere.
     fn reach(
         &mut self,
-        address: u64,
+        path: &OsStr,
         access: fn(OsString) -> Access,
         changes: bool,
-    ) -> Result<(OsString, Option<Kind>)> {
-        let path = self.string(address)?;
-        let kind = self.folder.kind(&path);
-        match kind {
+    ) -> Result<bool> {
+        match self.folder.kind(path) {
             Some(Kind::Own) => {}
             None if has_stand_in(path.as_bytes()) => return Err(Refusal::UsedName),
             _ if changes => return Refusal::lasting(format!("it writes {}", path.display())),
-            None => self.note(access(path.clone()))?,
+            None => return self.note_path(path, access),
             Some(Kind::Input) if !std::mem::replace(&mut self.past.has_seen_inputs, true) => {
                 let sources = self.past.open_files.iter().filter(|file| file.is_source);
                 self.opened_inputs_at = sources.map(|file| file.position as usize).max();
             }
             Some(Kind::Input | Kind::Source) => {}
         }
-        Ok((path, kind))
+        Ok(true)
     }
 
     /// The source's size would tell of what lies beyond the stop. A program that went by it would
     /// find nothing to read, never reach the stop, and so not be used.
     fn hide_size(&self, status: u64) -> Result<()> {
-        if self.stop.is_some() && self.result()? == 0 {
+        if self.stop.is_some() && !self.reads_whole && self.result()? == 0 {
             let sizes = [0, BLOCK_SIZE, 0].map(u64::to_le_bytes);
             self.tracee.write_at(status + SIZE_OFFSET, sizes.as_flattened())?;
         }
         Ok(())
     }
 
+    /// False if it leads nowhere.
+    fn note_path(&mut self, path: &OsStr, access: fn(OsString) -> Access) -> Result<bool> {
+        let missing = Access::Missing(path.into());
+        let is_there = !self.past.facts.has(&missing) && !is_missing(path, self.setup.task);
+        self.note(if is_there { access(path.into()) } else { missing }).map(|()| is_there)
+    }
+
     pub fn note(&mut self, access: Access) -> Result<()> {
+        if self.past.facts.has(&access) {
+            return Ok(());
+        }
         (self.observer)(&access);
-        if self.stop.is_some() { self.past.facts.note(&access, self.task) } else { Ok(()) }
+        let is_kept = self.stop.is_some() || self.reads_whole;
+        if is_kept { self.past.facts.note(access, self.setup.task) } else { Ok(()) }
     }
 
     fn source(&mut self, descriptor: u64) -> Option<&mut OpenFile> {
@@ -271,15 +367,19 @@ impl<'a> Follower<'a> {
     }
 
     /// Lets the call that it is in take effect.
-    fn result(&self) -> Result<u64> {
-        match self.tracee.run(true)? {
+    pub fn result(&self) -> Result<u64> {
+        match self.tracee.run(Until::Return)? {
             Event::Returned => Ok(self.tracee.registers()?[RAX]),
             _ => Refusal::passing("it was interrupted"),
         }
     }
 
     fn string(&self, address: u64) -> Result<OsString> {
-        let mut bytes = self.tracee.read_at(address, libc::PATH_MAX as usize)?;
+        // Most are short, and a short read is quicker.
+        let mut bytes = self.tracee.read_at(address, 256)?;
+        if !bytes.contains(&0) {
+            bytes = self.tracee.read_at(address, libc::PATH_MAX as usize)?;
+        }
         bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
         Ok(OsString::from_vec(bytes))
     }

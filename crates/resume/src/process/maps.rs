@@ -1,7 +1,8 @@
-//! A process's memory, as /proc describes it.
+//! A process's memory and open files, as /proc describes it.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -10,10 +11,12 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol};
 
 use super::script::SCRATCH;
-use crate::image::{Backing, Extent, Region, overlap};
+use crate::folder;
+use crate::image::{Backing, Extent, OpenFile, Region, overlap};
 use crate::task::{Refusal, Result};
 
 pub const PAGE: u64 = crate::packing::PAGE as u64;
+pub const HUGE_PAGE: u64 = 2 << 20;
 
 /// Small enough to stay in the CPU's cache while it is copied, checked and copied again.
 pub const BATCH: u64 = 256 << 10;
@@ -124,8 +127,31 @@ pub fn layout(pid: i32, regions: &[Region]) -> Result<[u64; 11]> {
     Ok(layout)
 }
 
-/// The address of one of the C library's functions.
-pub fn function(pid: i32, name: &str) -> Result<u64> {
+/// Apart from its streams and its folder. Those that are not `known` are headers, which it only reads.
+pub fn open_files(pid: i32, known: &[OpenFile]) -> Result<Vec<OpenFile>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(format!("/proc/{pid}/fd"))? {
+        let entry = entry?;
+        let descriptor = entry.file_name().to_str().and_then(|it| it.parse().ok()).unwrap_or(0);
+        if descriptor <= 2 || descriptor == folder::DESCRIPTOR {
+            continue;
+        }
+        let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}"))?;
+        let position = info.split_whitespace().nth(1).and_then(|it| it.parse().ok());
+        let position = position.ok_or(io::Error::from(io::ErrorKind::InvalidData))?;
+        files.push(match known.iter().find(|file| file.descriptor == descriptor) {
+            Some(file) => OpenFile { position, ..file.clone() },
+            None => {
+                let (path, flags) = (fs::read_link(entry.path())?.into(), libc::O_RDONLY as u64);
+                OpenFile { descriptor, path, flags, position, is_source: false }
+            }
+        });
+    }
+    Ok(files)
+}
+
+/// The address of each version of one of the C library's functions. There is at least one.
+pub fn function(pid: i32, name: &str) -> Result<Vec<u64>> {
     let is_libc = |path: &OsStr| {
         let name = Path::new(path).file_name().unwrap_or_default().as_bytes();
         name.starts_with(b"libc.so") || name.starts_with(b"libc-2.")
@@ -134,8 +160,9 @@ pub fn function(pid: i32, name: &str) -> Result<u64> {
         Backing::File { path, offset: 0 } if is_libc(&path) => {
             let cache = object::ReadCache::new(File::open(path).ok()?);
             let library = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
-            let symbol = library.dynamic_symbols().find(|symbol| symbol.name() == Ok(name))?;
-            Some(region.start + symbol.address())
+            let symbols = library.dynamic_symbols().filter(|symbol| symbol.name() == Ok(name));
+            let addresses: Vec<u64> = symbols.map(|it| region.start + it.address()).collect();
+            (!addresses.is_empty()).then_some(addresses)
         }
         _ => None,
     };

@@ -53,3 +53,5 @@ pub const SECCOMP: u64 = 317;
 pub const GETRANDOM: u64 = 318;
 pub const RSEQ: u64 = 334;
 pub const CLOSE_RANGE: u64 = 436;
+/// No kernel has it. It stands for the C library's function.
+pub const REALPATH: u64 = 0x7761;

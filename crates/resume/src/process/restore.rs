@@ -6,11 +6,8 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
-use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
-use super::maps::{self, BATCH};
+use super::maps::{self, BATCH, HUGE_PAGE};
 use super::numbers as nr;
 use super::script::Script;
 use super::sys::Tracee;
@@ -19,12 +16,6 @@ use crate::packing;
 use crate::task::{Refusal, Result};
 
 const WRITABLE: u64 = (libc::PROT_READ | libc::PROT_WRITE) as u64;
-const HUGE_PAGE: u64 = 2 << 20;
-
-/// A batch that takes this long has waited for a huge page, which the kernel had to assemble or a
-/// hypervisor had taken back. After a few of those, small pages are quicker.
-const SLOW_BATCH: Duration = Duration::from_micros(1500);
-const MOST_SLOW_BATCHES: u32 = 3;
 
 /// Adds to `script` the calls that replace the process's mappings.
 pub fn map(script: &mut Script, tracee: &Tracee, image: &Image) -> Result<()> {
@@ -99,24 +90,14 @@ pub fn map_fills(tracee: &Tracee, image: &Image, folder: &Path) -> Result<()> {
 }
 
 pub fn load(tracee: &Tracee, image: &Image, mut file: &File) -> Result<()> {
-    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let (mut packed, mut buffer, mut slow_batches) = (Vec::new(), vec![0; BATCH as usize], 0);
+    let (mut packed, mut buffer) = (Vec::new(), vec![0; BATCH as usize]);
     for batch in &image.pages.batches {
         packed.resize(batch.packed_size as usize, 0);
         let pages = &mut buffer[..maps::size(&batch.extents) as usize];
         let is_whole =
             file.read_exact(&mut packed).is_ok() && crc32fast::hash(&packed) == batch.checksum;
         is_whole.then(|| packing::unpack(&packed, pages)).flatten().ok_or(Refusal::Damaged)?;
-        let start = cpu_time();
         tracee.write(&batch.extents, pages)?;
-        if cpu_time() - start > SLOW_BATCH {
-            slow_batches += 1;
-            if slow_batches == MOST_SLOW_BATCHES {
-                let mut script = Script::default();
-                script.try_call(nr::PRCTL, &[libc::PR_SET_THP_DISABLE as u64, 1]);
-                script.run(tracee)?;
-            }
-        }
     }
     Ok(tracee.write_at(image.past.thread_id, &tracee.pid.to_le_bytes())?)
 }

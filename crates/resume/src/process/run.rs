@@ -1,17 +1,21 @@
 //! A process that is started or restored, run from stop to stop, and saved.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Seek;
 
-use super::follower::Follower;
+use super::follower::{Follower, SOURCE_DESCRIPTOR};
+use super::maps::PAGE;
 use super::save::Memory;
 use super::script::Script;
-use super::sys::{ORIG_RAX, RAX, RIP, Registers, Tracee};
+use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee};
 use super::{calls, maps, numbers as nr, restore};
 use crate::folder;
-use crate::image::{Backing, Image, Name};
+use crate::image::{Backing, Image, Name, OwnFile, Past};
 use crate::names::{Names, Place};
-use crate::task::{Access, Refusal, Result};
+use crate::source::LEAST_SPACES;
+use crate::store::Draft;
+use crate::task::{Access, Refusal, Result, Summary};
 
 pub struct Process<'a> {
     tracee: &'a Tracee,
@@ -19,11 +23,13 @@ pub struct Process<'a> {
     names: &'a Names,
     /// Known from its last stop until it runs again.
     stand_ins: Option<Vec<Place>>,
+    summary: Summary,
 }
 
 impl<'a> Process<'a> {
-    pub fn new(follower: Follower<'a>, names: &'a Names) -> Self {
-        Self { tracee: follower.tracee, follower, names, stand_ins: None }
+    pub fn new(follower: Follower<'a>) -> Self {
+        let (tracee, names) = (follower.tracee, &follower.setup.names);
+        Self { tracee, follower, names, stand_ins: None, summary: Summary::default() }
     }
 
     /// Returns its first registers, and a script that leaves it only its streams and its folder.
@@ -44,7 +50,7 @@ impl<'a> Process<'a> {
     /// The program by the name given, and each mapped file by its real path. At the start, those are
     /// what the kernel has read: the program and its loader.
     fn loaded(&self) -> Result<Vec<Access>> {
-        let mut paths = vec![self.follower.task.program.clone().into()];
+        let mut paths = vec![self.follower.setup.task.program.clone().into()];
         for region in maps::regions(self.tracee.pid)? {
             if let Backing::File { path, .. } = region.backing {
                 paths.push(path);
@@ -60,49 +66,53 @@ impl<'a> Process<'a> {
     pub fn start(&mut self) -> Result<()> {
         let (mut registers, mut script) = self.take_over()?;
         self.note_loaded()?;
-        calls::hold(&mut script);
+        if self.follower.reads_whole {
+            let source = self.follower.folder.source();
+            script.open(source.as_os_str(), libc::O_RDONLY as u64, SOURCE_DESCRIPTOR);
+        }
+        // The output has the first descriptor, and headers the next.
+        calls::hold(
+            &mut script,
+            if self.follower.reads_whole { 4..SOURCE_DESCRIPTOR } else { 0..0 },
+            false,
+        );
         script.run(self.tracee)?;
         (registers[RAX], registers[ORIG_RAX]) = (0, u64::MAX);
         Ok(self.tracee.set_registers(&registers)?)
     }
 
-    pub fn restore(&mut self, image: &Image, file: &File) -> Result<()> {
+    pub fn restore(&mut self, image: &Image, file: &File, will_be_saved: bool) -> Result<()> {
         let (_, mut script) = self.take_over()?;
-        if !self.loaded()?.iter().all(|access| image.past.facts.accesses().any(|it| it == access)) {
-            return Err(Refusal::Stale);
-        }
+        let unknown = self.loaded()?.into_iter().find(|access| !image.past.facts.has(access));
+        unknown.map_or(Ok(()), |access| access.stale())?;
         restore::map(&mut script, self.tracee, image)?;
-        image.past.facts.accesses().for_each(&mut self.follower.observer);
-        script.run(self.tracee)?;
-        // Now that the files are mapped and the observer has seen them, a change cannot slip between.
-        if !image.past.facts.hold(self.follower.task) {
-            return Err(Refusal::Stale);
-        }
+        let mapped = script.run(self.tracee);
+        // Now that the files are mapped, a change cannot slip between.
+        let setup = self.follower.setup;
+        image.past.check(setup.task, &setup.env, self.follower.observer)?;
+        mapped?;
         restore::map_fills(self.tracee, image, self.follower.folder.path())?;
         self.follower.fills = image.pages.fills.iter().map(|(extent, _)| *extent).collect();
         restore::load(self.tracee, image, file)?;
-        for (name, contents) in &image.files {
+        for OwnFile { name, contents } in &image.files {
             fs::write(self.follower.folder.path().join(name), contents)?;
         }
         let mut script = Script::default();
         restore::settle(&mut script, image);
-        calls::hold(&mut script);
+        let free = if will_be_saved { 0..0 } else { 3..folder::DESCRIPTOR };
+        calls::hold(&mut script, free, !will_be_saved);
         script.run(self.tracee)?;
-
-        // Back over the `syscall` instruction, so that it asks again.
-        let mut registers = image.registers;
-        (registers[RAX], registers[ORIG_RAX]) = (nr::READ, u64::MAX);
-        registers[RIP] -= 2;
-        self.tracee.set_registers(&registers)?;
+        self.tracee.set_registers(&image.registers)?;
         self.tracee.set_vector_registers(&image.vector_registers)?;
-        self.tracee.trap_at(image.past.getenv)?;
         (self.follower.past, self.stand_ins) =
             (image.past.clone(), Some(image.pages.stand_ins.clone()));
+        self.follower.unopened = None;
+        self.summary.image_size += file.metadata()?.len();
         Ok(())
     }
 
-    pub fn has_seen_inputs(&self) -> bool {
-        self.follower.past.has_seen_inputs
+    pub fn past(&self) -> &Past {
+        &self.follower.past
     }
 
     pub fn opened_inputs_at(&self) -> Option<usize> {
@@ -112,58 +122,102 @@ impl<'a> Process<'a> {
     /// Runs it until it asks for this byte of the source.
     pub fn run_to(&mut self, offset: usize) -> Result<()> {
         (self.follower.stop, self.stand_ins) = (Some(offset as u64), None);
-        self.follower.run()?;
-        // An emulator may accept a breakpoint and ignore it.
-        let is_variable = |access: &Access| matches!(access, Access::Variable(_));
-        if !self.follower.past.facts.accesses().any(is_variable) {
+        self.run_until(Event::Call)?;
+        // It may have a `getenv` of its own.
+        if self.past().facts.variables().next().is_none() {
             return Refusal::lasting("it was not seen to read its environment");
         }
         Ok(())
     }
 
-    pub fn run_to_end(&mut self) -> Result<()> {
-        self.follower.stop = None;
-        self.follower.run()
+    fn run_until(&mut self, expected: Event) -> Result<()> {
+        let is_expected = self.follower.run()? == expected;
+        if is_expected { Ok(()) } else { Refusal::passing("it does not stop where it should") }
     }
 
-    /// False if there is no room. `reserve` is asked for the size.
-    pub fn save(
-        &mut self,
-        name: Name,
-        draft: &File,
-        reserve: impl Fn(u64) -> bool,
-    ) -> Result<bool> {
+    pub fn run_to_end(&mut self) -> Result<Summary> {
+        self.follower.stop = None;
+        self.run_until(Event::Exited).map(|()| self.summary)
+    }
+
+    /// It is going to read all of its source at once, and knows it by this path.
+    pub fn read_whole(&mut self, path: &OsStr) {
+        (self.follower.reads_whole, self.follower.unopened) = (true, Some(path.into()));
+    }
+
+    /// Has it read `head` and then spaces, `size` bytes in all, and runs it until it looks further than
+    /// the first of those.
+    pub fn run_through(&mut self, head: &[u8], size: usize) -> Result<()> {
+        self.run_to(0)?;
+        let [_, start, length, ..] =
+            ARGS.map(|it| self.follower.pending.map_or(0, |call| call[it]));
+        self.follower.pending = None;
+        if length != size as u64 || self.follower.result()? != length {
+            return Refusal::lasting("it does not read its source at once");
+        }
+        let from = (start + (head.len() + LEAST_SPACES) as u64).next_multiple_of(PAGE);
+        let to = (start + length - LEAST_SPACES as u64) / PAGE * PAGE;
+        let mut text = head.to_vec();
+        text.resize((from - start) as usize, b' ');
+        self.tracee.write_at(start, &text)?;
+        let last_line = [&vec![b' '; (start + length - to - 1) as usize][..], b"\n"].concat();
+        self.tracee.write_at(to, &last_line)?;
+        self.follower.past.rest = (from, to - from);
+        self.protect_rest(libc::PROT_NONE)?;
+        self.run_until(Event::Fault)?;
+        self.protect_rest(libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    fn protect_rest(&self, protection: i32) -> Result<()> {
+        let (mut script, (start, length)) = (Script::default(), self.past().rest);
+        script.call(nr::MPROTECT, &[start, length, protection as u64]);
+        script.run_aside(self.tracee).map(drop)
+    }
+
+    pub fn give_rest(&self, rest: &[u8]) -> Result<()> {
+        let (start, length) = self.past().rest;
+        let Some(spaces) = (length as usize).checked_sub(rest.len()) else {
+            return Refusal::passing("its source does not fit");
+        };
+        Ok(self.tracee.write_at(start, &[rest, &vec![b' '; spaces]].concat())?)
+    }
+
+    /// Does nothing if there is no room.
+    pub fn save(&mut self, name: Name, draft: Draft) -> Result<()> {
+        let store = self.follower.setup.store;
         let memory = Memory::of(self.tracee, &self.follower.fills)?;
-        let mut file = reserve(memory.size() / 2).then_some(draft);
+        let mut file = store.reserve(&draft, memory.size() / 2).then_some(&draft.file);
         let mut pages = memory.read(self.tracee, self.names, &mut file)?;
         self.stand_ins = Some(pages.stand_ins.clone());
-        let Some(mut file) = file else { return Ok(false) };
+        let Some(mut file) = file else { return Ok(()) };
         if self.follower.hidden_cwd.is_none() {
             pages.stand_ins.clear();
         }
         // Files are mapped again by their real paths, wherever the links that it followed lead by then.
         self.note_loaded()?;
         let mut past = self.follower.past.clone();
-        for open in &mut past.open_files {
-            let info = fs::read_to_string(format!(
-                "/proc/{}/fdinfo/{}",
-                self.tracee.pid, open.descriptor
-            ))?;
-            let position = info.split_whitespace().nth(1).and_then(|it| it.parse().ok());
-            open.position =
-                position.ok_or(std::io::Error::from(std::io::ErrorKind::InvalidData))?;
+        past.open_files = maps::open_files(self.tracee.pid, &past.open_files)?;
+        let mut registers = self.tracee.registers()?;
+        if self.follower.pending.is_some() {
+            // Back over the `syscall` instruction.
+            (registers[RAX], registers[RIP]) = (nr::READ, registers[RIP] - 2);
         }
+        registers[ORIG_RAX] = u64::MAX;
         let image = Image {
             name,
             past,
-            registers: self.tracee.registers()?,
+            registers,
             vector_registers: self.tracee.vector_registers()?,
             layout: maps::layout(self.tracee.pid, &memory.regions)?,
             regions: memory.regions,
             pages,
             files: self.follower.folder.own_files()?,
         };
-        Ok(image.write(file).is_ok() && file.set_len(file.stream_position()?).is_ok())
+        if image.write(file).is_ok() && file.set_len(file.stream_position()?).is_ok() {
+            self.summary.image_size += file.stream_position()?;
+            self.summary.saved_images += usize::from(store.publish(draft, &name).is_ok());
+        }
+        Ok(())
     }
 
     /// Overwrites each stand-in with its real name.

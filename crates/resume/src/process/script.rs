@@ -5,14 +5,14 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 use super::numbers as nr;
-use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee};
+use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee, Until};
 use crate::task::{Refusal, Result};
 
 /// Far from where the kernel puts anything. Data comes first, then code.
 pub const SCRATCH: u64 = 0x1000_0000_0000;
 const SCRATCH_SIZE: u64 = 4 << 20;
 
-const TRAP: u8 = 0xcc;
+pub const TRAP: u8 = 0xcc;
 /// `mov eax, 9; syscall; int3`
 const MAP_AND_TRAP: [u8; 8] = [0xb8, nr::MMAP as u8, 0, 0, 0, 0x0f, 0x05, TRAP];
 /// `movabs` to rax, rdi, rsi, rdx, r10, r8 and r9
@@ -28,6 +28,10 @@ const LOADS: [[u8; 2]; 7] = [
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// `cmp rax, -4095; jb +1; int3`
 const TRAP_ON_ERROR: [u8; 9] = [0x48, 0x3d, 0x01, 0xf0, 0xff, 0xff, 0x72, 0x01, TRAP];
+
+/// `sub rsp, 256`, which is past the red zone
+const LOWER_STACK: [u8; 7] = [0x48, 0x81, 0xec, 0x00, 0x01, 0x00, 0x00];
+const CALL_RAX: [u8; 2] = [0xff, 0xd0];
 
 #[derive(Default)]
 pub struct Script {
@@ -81,6 +85,11 @@ impl Script {
         self.calls.push((self.code.len(), number));
     }
 
+    /// For a function that takes nothing, and makes no system call.
+    pub fn call_function(&mut self, address: u64) {
+        self.code.extend([&LOWER_STACK[..], &LOADS[0], &address.to_le_bytes(), &CALL_RAX].concat());
+    }
+
     /// Descriptor 3 must be free, and is free again afterwards unless it is the one asked for.
     pub fn open(&mut self, path: &OsStr, flags: u64, descriptor: u64) {
         let path = self.data(path.as_bytes());
@@ -89,6 +98,16 @@ impl Script {
             self.call(nr::DUP3, &[3, descriptor, flags & libc::O_CLOEXEC as u64]);
             self.call(nr::CLOSE, &[3]);
         }
+    }
+
+    /// Leaves the registers as they were, and returns the last result. A call that the process was about
+    /// to make is not made.
+    pub fn run_aside(self, tracee: &Tracee) -> Result<u64> {
+        let mut registers = tracee.registers()?;
+        self.run(tracee)?;
+        let result = tracee.registers()?[RAX];
+        registers[ORIG_RAX] = u64::MAX;
+        Ok(tracee.set_registers(&registers).map(|()| result)?)
     }
 
     /// Leaves the process stopped, with its registers changed.
@@ -107,10 +126,15 @@ impl Script {
     }
 }
 
+/// `mov eax, NUMBER; syscall; ret`, to put in the place of a function.
+pub fn system_call(number: u64) -> [u8; 8] {
+    [0xb8, number as u8, (number >> 8) as u8, 0, 0, SYSCALL[0], SYSCALL[1], 0xc3]
+}
+
 fn run_to_trap(tracee: &Tracee, mut registers: Registers) -> Result<Registers> {
     registers[ORIG_RAX] = u64::MAX;
     tracee.set_registers(&registers)?;
-    match tracee.run(false)? {
+    match tracee.run(Until::Event)? {
         Event::Trap => Ok(tracee.registers()?),
         _ => Refusal::passing("it was interrupted"),
     }

@@ -18,7 +18,6 @@ pub const ARGS: [usize; 6] = [14, 13, 12, 7, 9, 8];
 
 const GENERAL: usize = 1;
 const XSAVE: usize = 0x202;
-const DEBUG_REGISTERS: usize = 848;
 const EVENT_STOP: i32 = 128;
 
 #[derive(PartialEq, Eq)]
@@ -27,7 +26,16 @@ pub enum Event {
     Call,
     Returned,
     Trap,
+    /// Before an instruction that would touch memory that it may not.
+    Fault,
     Exited,
+}
+
+pub enum Until {
+    Event,
+    /// Of the call that it is in.
+    Return,
+    NextInstruction,
 }
 
 pub struct Tracee {
@@ -83,12 +91,6 @@ impl Tracee {
 
     pub fn set_vector_registers(&self, bytes: &[u8]) -> io::Result<()> {
         self.register_set(libc::PTRACE_SETREGSET as _, XSAVE, &mut bytes.to_vec()).map(drop)
-    }
-
-    /// Uses a debug register, so the process's code stays as it is.
-    pub fn trap_at(&self, address: u64) -> io::Result<()> {
-        self.request(libc::PTRACE_POKEUSER as _, DEBUG_REGISTERS, address)?;
-        self.request(libc::PTRACE_POKEUSER as _, DEBUG_REGISTERS + 7 * 8, 1)
     }
 
     /// Unlike [`write`](Self::write), it can change code.
@@ -154,9 +156,12 @@ impl Tracee {
         Ok(ending.0)
     }
 
-    /// Lets it run to the next event, or only to the end of the call that it is in.
-    pub fn run(&self, to_return: bool) -> Result<Event> {
-        let go = if to_return { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
+    pub fn run(&self, until: Until) -> Result<Event> {
+        let go = match until {
+            Until::Event => libc::PTRACE_CONT,
+            Until::Return => libc::PTRACE_SYSCALL,
+            Until::NextInstruction => libc::PTRACE_SINGLESTEP,
+        };
         let (mut request, mut signal) = (go, 0);
         loop {
             self.request(request as _, 0, signal as u64)?;
@@ -169,6 +174,7 @@ impl Tracee {
             (request, signal) = match (status >> 16, libc::WSTOPSIG(status)) {
                 (libc::PTRACE_EVENT_SECCOMP, _) => return Ok(Event::Call),
                 (0, libc::SIGTRAP) => return Ok(Event::Trap),
+                (0, libc::SIGSEGV) => return Ok(Event::Fault),
                 (0, signal) if signal == libc::SIGTRAP | 0x80 => return Ok(Event::Returned),
                 (0, signal) => (go, signal),
                 (EVENT_STOP, signal) if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),

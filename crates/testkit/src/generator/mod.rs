@@ -98,9 +98,9 @@ impl Trial<'_> {
                 return Err(format!("{when}{again}:\n{found}\n\n{}\n{}", bare.ran, ours.ran));
             }
             let steps = ours.ran.stderr.lines().filter_map(|line| line.strip_prefix(OWN_LINE));
-            if ours.ran.stderr.contains("; resumed after") {
-                self.stages.insert("resume".into());
-            }
+            let resumed = steps.clone().filter(|step| step.contains("; resumed after"));
+            let tools = resumed.filter_map(|step| step.split(' ').next());
+            self.stages.extend(tools.map(|tool| format!("resume {tool}")));
             // A label is the stage's words, then the arch and the source.
             let is_word = |word: &&str| !word.contains(['_', '.']);
             let labels = steps.filter_map(|step| Some(step.split_once(": ran")?.0.split(' ')));

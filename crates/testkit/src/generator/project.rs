@@ -165,7 +165,7 @@ impl Project {
         let [code, run] =
             ["source", "run"].map(|part| self.parts(part, |piece| piece.users.contains(&index)));
         // Without an external definition, nvcc draws a random id.
-        format!("{text}int source{index}() {{ return 0; }}\n{code}int main() {{\n{run}}}\n")
+        format!("{text}\nint source{index}() {{ return 0; }}\n{code}int main() {{\n{run}}}\n")
     }
 
     fn fixed_includes(&self) -> String {
