@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use warpcc_testkit::Sandbox;
-use warpcc_testkit::servers::{BuildBox, Mischief, Proxy, free_port};
+use warpcc_testkit::servers::{BuildBox, Mischief, Nginx, Proxy, free_port};
 
 use crate::support::*;
 
@@ -88,7 +88,7 @@ fn a_worker_that_hangs_is_overtaken() {
     let sandbox = project(&server.url());
     server.set_worker(HANG);
     let ran = sandbox.cmd(&assemble(&sandbox, 0)).env("WARPCC_REMOTE_PATIENCE", "0.2").ok();
-    assert_eq!(warnings(&ran.stderr_has("for over 0.2 s, so it ran here")), 1);
+    assert_eq!(warnings(&ran.stderr_has("no answer from its worker for over 0.2 s")), 1);
     assert_assembled(&sandbox, 0);
 }
 
@@ -157,7 +157,12 @@ fn workers_need_a_namespace_or_a_root_of_their_own() {
 }
 
 #[test]
-fn doctor_runs_an_action() {
+fn doctor_runs_an_action_with_tls_and_a_key() {
     let server = BuildBox::start();
-    project(&server.url()).ok("warpcc doctor").stdout_has("a small action ran on the cluster");
+    let hosted = Nginx::start_before_grpc(server.0.port);
+    let mut sandbox = project(&format!("grpcs://localhost:{}", hosted.0.port));
+    sandbox.set_env("SSL_CERT_FILE", hosted.0.path("cert.pem"));
+    sandbox.fails("warpcc doctor").stdout_has("did not run on the cluster");
+    sandbox.set_env("WARPCC_REMOTE_HEADERS", format!("x-api-key={}", Nginx::TOKEN));
+    sandbox.ok("warpcc doctor").stdout_has("a small action ran on the cluster");
 }

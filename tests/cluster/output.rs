@@ -88,8 +88,21 @@ fn a_step_that_would_see_something_else_runs_here() {
     sandbox.write("wrong.cu", "int x = y;\n");
     let wrong = same_as_home(&sandbox, &format!("{QUICK} wrong.cu"));
     wrong.stderr_has("undeclared identifier").stderr_lacks("warning");
-    sandbox.write("k.cpp", "int x;\n");
-    same_as_home(&sandbox, "nvcc -Xcompiler -march=native -c k.cpp").stderr_lacks("cluster");
+    sandbox.write("k.cu", "int x;\n");
+    same_as_home(&sandbox, "nvcc -Xcompiler -march=native -E k.cu")
+        .stderr_has("preprocess")
+        .stderr_lacks("cluster");
+}
+
+#[test]
+fn a_host_compile_that_names_its_output_goes_unless_it_writes_more() {
+    let server = BuildBox::start();
+    let sandbox = project(&server.url());
+    sandbox.write("k.cu", "int f() { return 1; }\n");
+    let compile = "nvcc -Xcompiler -ftree-vectorize -g -c k.cu";
+    assert_sent(same_as_home(&sandbox, compile), &["host compile"]);
+    let ran = same_as_home(&sandbox, &format!("{compile} -Xcompiler -fstack-usage"));
+    ran.stderr_has("not on the cluster: it writes");
 }
 
 #[test]

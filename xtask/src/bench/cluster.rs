@@ -239,7 +239,8 @@ impl Bench {
         println!(
             "| Memory of a waiting compile | the largest of the others | {small} | under 20 MB |"
         );
-        if failed == 0 { Ok(()) } else { Err(self.failure("a compile failed")) }
+        let is_met = failed == 0 && flown >= steps;
+        is_met.then_some(()).ok_or_else(|| self.failure("not every step ran on the cluster"))
     }
 }
 

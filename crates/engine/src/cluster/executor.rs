@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use warpcc_action::{
-    Action, ActionResult, Attempt, Away, Error, Executor, Outcome, Printed, Site, Trip, is_work,
+    Action, ActionResult, Attempt, Away, Body, Contents, Error, Executor, Outcome, Printed, Site,
+    Trip, is_work,
 };
 use warpcc_exec::Workspace;
+use warpcc_exec::publish::publish;
 
 use super::guesses::{Runs, Scout, wait_for_core};
 use super::job;
@@ -77,7 +79,6 @@ fn can_go(action: &Action) -> bool {
         && !action.barrier
         && action.renamed.is_none()
         && action.can_run_twice()
-        && action.outputs.iter().all(is_work)
 }
 
 impl ClusterExecutor {
@@ -142,9 +143,15 @@ impl ClusterExecutor {
         let (work, Delivery { report, outputs }) = (self.workspace.work(), delivery);
         let work = work.map_err(Setback::stays)?;
         for (output, packed) in action.outputs.iter().zip(outputs) {
-            let path = work.make_room(output).map_err(Setback::stays)?;
-            let write = |packed: Vec<u8>| fs::write(&path, job::unpack(&packed)?);
-            packed.map_or(Ok(()), write).map_err(Setback::stays)?;
+            let bytes = packed.map(|it| job::unpack(&it)).transpose().map_err(Setback::stays)?;
+            if is_work(output) {
+                let path = work.make_room(output).map_err(Setback::stays)?;
+                bytes.map_or(Ok(()), |bytes| fs::write(path, bytes)).map_err(Setback::stays)?;
+            } else if let Some(bytes) = bytes {
+                let contents = Contents { body: Body::Bytes(bytes), executable: false };
+                let file = (contents, output.as_path(), action.placement);
+                publish(vec![file], &self.workspace.settings.cwd).map_err(Setback::stays)?;
+            }
         }
         Ok(ActionResult {
             printed: Printed { stdout: report.stdout, stderr: report.stderr },

@@ -18,7 +18,7 @@ use super::server::Cluster;
 use super::setback::Setback;
 
 const TRIES: usize = 3;
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(50);
 /// How long an action stays in the queue before an idle core takes it back, unless the cluster is
 /// preferred. It is also how often an action looks for one.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
@@ -123,25 +123,24 @@ impl Journey<'_, '_> {
     /// An action that is overdue takes an idle core here, so no queue or worker can hold up a build.
     fn wait(&mut self, mut operation: Operation) -> Result<Result<Finished, Status>, Setback> {
         let (settings, start) = (&self.cluster.settings, Instant::now());
-        let (mut queued, mut looked) = (Duration::ZERO, start);
+        let (mut queued, mut is_queued) = (Duration::ZERO, false);
         let finished = loop {
-            if let Some(finished) = operation.wait(POLL).transpose() {
-                break finished;
-            } else if self.attempt.stopper.is_stopped() {
-                return Err(Setback::Stopped);
-            }
-            let is_queued = operation.stage == Stage::Queued;
+            let news = operation.wait(settings.patience.clamp(POLL, SHORT_WAIT));
             queued = if is_queued { start.elapsed() } else { queued };
+            is_queued = operation.stage == Stage::Queued;
+            if self.attempt.stopper.is_stopped() {
+                return Err(Setback::Stopped);
+            } else if let Some(finished) = news.transpose() {
+                break finished;
+            }
             let waited = if is_queued { queued } else { start.elapsed() - queued };
             let is_late = waited > settings.patience;
-            let is_free = is_queued && settings.site == Site::Either && waited > SHORT_WAIT;
-            if !is_late && !is_free {
-                self.away.set_need(None);
-            } else if self.away.has_core(Duration::ZERO) {
-                break Ok(self.race(operation, is_late)?);
-            } else if looked.elapsed() > SHORT_WAIT {
-                looked = Instant::now();
+            if is_late || (is_queued && settings.site == Site::Either && waited > SHORT_WAIT) {
                 self.away.set_need(Some(Need::IdleCore));
+                if self.away.has_core(POLL) {
+                    break Ok(self.race(operation, is_late)?);
+                }
+                self.away.set_need(None);
             }
         };
         self.away.set_need(None);
@@ -171,7 +170,7 @@ impl Journey<'_, '_> {
                         (operation, finished) =
                             (None, end.ok().flatten().filter(|it| it.status == 0));
                     }
-                    None => thread::sleep(POLL / 10),
+                    None => thread::sleep(POLL),
                 }
                 if finished.is_some() || outer.is_stopped() {
                     stopper.stop();

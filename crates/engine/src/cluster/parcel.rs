@@ -9,6 +9,7 @@ use rustix::fs::Access;
 use warpcc_action::{Action, Caching, Contents, Digest, Guess, encode, is_work, matches_any};
 use warpcc_cache::{Stamp, is_idly_asked, is_volatile};
 use warpcc_exec::Settings;
+use warpcc_exec::publish::is_sole_name;
 use warpcc_exec::sys::procfs::OWN_PROGRAM;
 use warpcc_remote::grpc::{self, Blob, Request, Source, Tree};
 
@@ -77,6 +78,13 @@ impl<'a> Parcel<'a> {
             declared.chain([&*settings.cwd]).chain(inherited("PWD").map(Path::new)).chain(zone)
         {
             parcel.view.add(&settings.cwd.join(path));
+        }
+        for output in action.outputs.iter().filter(|output| !is_work(output)) {
+            let path = settings.cwd.join(output);
+            if !is_sole_name(&path) {
+                return Err(Setback::stays("an output is a link or a device"));
+            }
+            parcel.view.add(&path.with_file_name(""));
         }
         Ok(parcel)
     }

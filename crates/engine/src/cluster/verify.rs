@@ -1,7 +1,7 @@
 //! Whether a run on a worker saw just what a run here would see.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use warpcc_action::{Access, Observer, Use, matches_any};
 use warpcc_exec::sys::root::KERNEL_FOLDERS;
@@ -26,7 +26,14 @@ pub fn verify(
     let (settings, view) = (parcel.settings, &parcel.view);
     let whole = |seen: &Seen| seen.start.folder(&settings.cwd, work).join(&seen.path);
     report.doubt.clone().map_or(Ok(()), |doubt| Err(Setback::Stays(doubt)))?;
-    report.seen.iter().try_for_each(|seen| check_use(&whole(seen), seen.how))?;
+    // What had an output's name before does not matter, unless it is read.
+    let outputs: Vec<_> = parcel.action.outputs.iter().map(|it| settings.cwd.join(it)).collect();
+    let is_output = |(seen, path): &(&Seen, PathBuf)| {
+        matches!(seen.how, Use::Look | Use::Measure | Use::Replace) && outputs.contains(path)
+    };
+    let others = report.seen.iter().map(|seen| (seen, whole(seen))).filter(|it| !is_output(it));
+    let others: Vec<_> = others.collect();
+    others.iter().try_for_each(|(seen, path)| check_use(path, seen.how))?;
     if let Some(observer) = observer.filter(|_| report.succeeded) {
         replay(report, work, observer);
     }
@@ -41,10 +48,7 @@ pub fn verify(
     if let Some(name) = report.variables.iter().find(is_lacking) {
         return Err(Setback::Lacks(format!("the variable {}", name.display())));
     }
-    for (seen, path) in report.seen.iter().map(|seen| (seen, whole(seen))) {
-        if is_kernels(&path) {
-            continue;
-        }
+    for (seen, path) in others.into_iter().filter(|(_, path)| !is_kernels(path)) {
         let is_same = seen.found == Found::at(&path, seen.how, parcel.action.records_times)
             && (seen.found == Found::Absent || (seen.start != Start::Work && view.has(&path)));
         let is_run = is_same && seen.how == Use::Run && seen.found != Found::Absent;

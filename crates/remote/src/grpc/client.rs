@@ -9,6 +9,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2::{
 use bazel_remote_apis::google::rpc;
 use prost::Message;
 use tokio::runtime::Runtime;
+use tokio::sync::Notify;
 use tonic::metadata::{MetadataMap, MetadataValue};
 use tonic::service::{Interceptor, interceptor::InterceptedService};
 use tonic::transport::{self, Channel, ClientTlsConfig};
@@ -26,7 +27,6 @@ const LARGEST_BATCH: u64 = 2_000_000;
 /// A batch that any server takes.
 pub(super) const SMALL_BATCH: u64 = 60_000;
 const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(400)];
-const POLL: Duration = Duration::from_millis(50);
 /// Servers close a connection that pings them, so it is TCP that finds a dead one.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -143,6 +143,25 @@ impl Client<'_> {
         self.connection.runtime.block_on(future)
     }
 
+    /// `None` once the time has passed. Hundreds of threads may be in here, so none polls.
+    pub(super) fn within<T>(
+        &self,
+        time: Duration,
+        future: impl Future<Output = T>,
+    ) -> Result<Option<T>, Status> {
+        let stopped = Arc::new(Notify::new());
+        let notify = stopped.clone();
+        self.stopper.inspect(|it| it.on_stop(Some(Box::new(move || notify.notify_one()))));
+        let result = self.block_on(async {
+            tokio::select! {
+                result = tokio::time::timeout(time, future) => Ok(result.ok()),
+                () = stopped.notified() => Err(Status::cancelled("stopped")),
+            }
+        });
+        self.stopper.inspect(|it| it.on_stop(None));
+        result
+    }
+
     /// Gives up on a call that shows no sign of life.
     pub(super) fn wait<T>(
         &self,
@@ -151,13 +170,11 @@ impl Client<'_> {
         let (start, mut call) = (Instant::now(), Box::pin(call));
         self.pulse.expect(0);
         loop {
-            if let Ok(result) = self.block_on(async { tokio::time::timeout(POLL, &mut call).await })
-            {
-                return result;
-            } else if self.stopper.is_some_and(Stopper::is_stopped) {
-                return Err(Status::cancelled("stopped"));
-            } else if *self.pulse.0.1.lock().unwrap() < Instant::now() {
+            let left = self.pulse.0.1.lock().unwrap().saturating_duration_since(Instant::now());
+            if left.is_zero() {
                 return Err(Status::deadline_exceeded(Error::timeout(start.elapsed()).message));
+            } else if let Some(result) = self.within(left, &mut call)? {
+                return result;
             }
         }
     }

@@ -138,12 +138,11 @@ where
 impl Operation<'_> {
     /// Waits this long at most for news. `NotFound` means that the server has forgotten it.
     pub fn wait(&mut self, time: Duration) -> Result<Option<Finished>, Status> {
-        let next = async { timeout(time, self.updates.next()).await };
-        let status = match self.client.block_on(next) {
-            Err(_) => return Ok(None),
-            Ok(Some(Ok(update))) => return self.note(update),
-            Ok(Some(Err(status))) => status,
-            Ok(None) => Status::unavailable("it broke off a step"),
+        let status = match self.client.within(time, self.updates.next())? {
+            None => return Ok(None),
+            Some(Some(Ok(update))) => return self.note(update),
+            Some(Some(Err(status))) => status,
+            Some(None) => Status::unavailable("it broke off a step"),
         };
         self.breaks += 1;
         if !is_passing(&status) || self.name.is_empty() || self.breaks > MOST_BREAKS {
