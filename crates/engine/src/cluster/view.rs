@@ -106,9 +106,12 @@ impl<'a> View<'a> {
             Node::Folder => path.symlink_metadata().is_ok_and(|it| it.is_dir()),
             Node::Link(target) => fs::read_link(path).is_ok_and(|now| now == *target),
             Node::File { stamp, was_settled, digest, .. } => {
-                let now = || File::open(path).and_then(Digest::of_reader).ok();
-                Stamp::take(CWD, path).is_some_and(|(_, now)| now == *stamp)
-                    && (*was_settled || now() == Some(*digest))
+                let Some((_, now)) = Stamp::take(CWD, path) else { return false };
+                // A new hard link changes the stamp, and nothing that a compiler sees.
+                let contents = || File::open(path).and_then(Digest::of_reader).ok();
+                (*was_settled && now == *stamp)
+                    || ((now.inode, now.second()) == (stamp.inode, stamp.second())
+                        && contents() == Some(*digest))
             }
         };
         let mut nodes = self.nodes.iter().map(|(path, node)| (Path::new(path), node));

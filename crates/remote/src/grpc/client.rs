@@ -151,14 +151,15 @@ impl Client<'_> {
     ) -> Result<Option<T>, Status> {
         let stopped = Arc::new(Notify::new());
         let notify = stopped.clone();
-        self.stopper.inspect(|it| it.on_stop(Some(Box::new(move || notify.notify_one()))));
+        let stop = Box::new(move || notify.notify_one());
+        let earlier = self.stopper.and_then(|stopper| stopper.on_stop(Some(stop)));
         let result = self.block_on(async {
             tokio::select! {
                 result = tokio::time::timeout(time, future) => Ok(result.ok()),
                 () = stopped.notified() => Err(Status::cancelled("stopped")),
             }
         });
-        self.stopper.inspect(|it| it.on_stop(None));
+        self.stopper.and_then(|stopper| stopper.on_stop(earlier));
         result
     }
 
