@@ -444,9 +444,12 @@ fn a_wrong_side_call_in_the_standard_library_is_an_error() {
 #[test]
 fn a_suspect_is_cleared_by_one_plain_pass() {
     let project = Project::new("");
-    let source = "#include <cstdint>\nint other(); inline int f() { return other(); } int g() { return f(); }";
-    for expected in [1, 2] {
-        project.edit("a.cu", source);
-        assert_eq!(project.compare("a.cu"), expected);
+    project.fixed("int other();");
+    let include = "#include <fixed>\n";
+    assert_eq!(project.settle(include), 2);
+    for (callee, passes) in [("unknown_to_the_header", 2), ("other", 1), ("other", 2)] {
+        let calls = format!("inline int f() {{ return {callee}(); }} int g() {{ return f(); }}");
+        project.edit("a.cu", &format!("{include}int {callee}(); {calls}"));
+        assert_eq!(project.compare("a.cu"), passes);
     }
 }

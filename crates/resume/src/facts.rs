@@ -15,7 +15,12 @@ use crate::task::{Access, Refusal, Result, Task};
 const CONSTANT_OR_RANDOM: [&str; 3] = ["/proc/self/exe", "/dev/urandom", "/dev/null"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Facts(BTreeMap<Access, State>);
+pub struct Facts {
+    states: BTreeMap<Access, State>,
+    /// Of each file that this process has read, from before it did.
+    #[serde(skip)]
+    stamps: Vec<(OsString, Option<[i64; 3]>)>,
+}
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 enum State {
@@ -23,8 +28,8 @@ enum State {
     Missing(Option<i32>),
     /// Its device, inode and mode. gcc searches a folder once, however many names it has.
     Folder([u64; 3]),
-    /// Its contents, inode and times. `#pragma once` goes by the time too.
-    File([u8; 32], u64, [i64; 4]),
+    /// Its contents, mode and time. `#pragma once` goes by the time too.
+    File([u8; 32], u32, i64),
     /// Of the kernel's own files, which have no size.
     Contents(Vec<u8>),
     Link(OsString, Box<State>),
@@ -33,20 +38,28 @@ enum State {
 
 impl Facts {
     pub fn note(&mut self, access: Access, task: &Task) -> Result<()> {
+        if let Access::Read(path) = &access {
+            self.stamps.push((path.clone(), stamp(path, task)));
+        }
         let state = match access {
             Access::Missing(_) => State::Missing(Some(libc::ENOENT)),
             _ => state(&access, task)?,
         };
-        self.0.insert(access, state);
+        self.states.insert(access, state);
         Ok(())
     }
 
+    /// False if a file has changed meanwhile, so that the process may have read other contents.
+    pub fn are_steady(&self, task: &Task) -> bool {
+        self.stamps.iter().all(|(path, known)| stamp(path, task) == *known)
+    }
+
     pub fn has(&self, access: &Access) -> bool {
-        self.0.contains_key(access)
+        self.states.contains_key(access)
     }
 
     pub fn has_file(&self, digest: &[u8; 32]) -> bool {
-        self.0.values().any(|state| match state {
+        self.states.values().any(|state| match state {
             State::Link(_, state) => matches!(&**state, State::File(found, ..) if found == digest),
             state => matches!(state, State::File(found, ..) if found == digest),
         })
@@ -54,7 +67,7 @@ impl Facts {
 
     /// `None` unless the path has been [resolved](Access::Resolve). The error is a number.
     pub fn real_path(&self, path: &OsStr) -> Option<std::result::Result<&OsStr, i32>> {
-        match self.0.get(&Access::Resolve(path.into()))? {
+        match self.states.get(&Access::Resolve(path.into()))? {
             State::RealPath(real) => Some(Ok(real)),
             State::Missing(error) => error.map(Err),
             _ => None,
@@ -71,13 +84,13 @@ impl Facts {
                 state(access, task).as_ref() == Ok(known)
             }
         };
-        self.0.iter().try_for_each(
+        self.states.iter().try_for_each(
             |(access, known)| if holds(access, known) { Ok(()) } else { access.stale() },
         )
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &OsStr> {
-        self.0
+        self.states
             .keys()
             .filter_map(|it| if let Access::Variable(name) = it { Some(&**name) } else { None })
     }
@@ -88,6 +101,11 @@ pub fn is_missing(path: &OsStr, task: &Task) -> bool {
     // These lead elsewhere for each process.
     !["/proc", "/dev"].iter().any(|folder| Path::new(path).starts_with(folder))
         && task.cwd.join(path).symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
+}
+
+fn stamp(path: &OsStr, task: &Task) -> Option<[i64; 3]> {
+    let file = task.cwd.join(path).metadata().ok().filter(|it| it.is_file() && it.len() > 0)?;
+    Some([file.ino() as i64, file.ctime(), file.ctime_nsec()])
 }
 
 fn state(access: &Access, task: &Task) -> Result<State> {
@@ -127,11 +145,7 @@ fn state_of(path: &Path, found: std::io::Result<Metadata>, task: &Task) -> Resul
             let Some(digest) = (task.digest)(path) else {
                 return Refusal::passing(format!("{} cannot be read", path.display()));
             };
-            State::File(
-                digest,
-                it.ino(),
-                [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()],
-            )
+            State::File(digest, it.mode(), it.mtime())
         }
         Ok(_) => return Refusal::lasting(format!("it uses {}", path.display())),
     })

@@ -182,7 +182,7 @@ impl<'a> Process<'a> {
         Ok(self.tracee.write_at(start, &[rest, &vec![b' '; spaces]].concat())?)
     }
 
-    /// Does nothing if there is no room.
+    /// Does nothing if there is no room, or a file has changed meanwhile.
     pub fn save(&mut self, name: Name, draft: Draft) -> Result<()> {
         let store = self.follower.setup.store;
         let memory = Memory::of(self.tracee, &self.follower.fills)?;
@@ -195,6 +195,9 @@ impl<'a> Process<'a> {
         }
         // Files are mapped again by their real paths, wherever the links that it followed lead by then.
         self.note_loaded()?;
+        if !self.past().facts.are_steady(self.follower.setup.task) {
+            return Ok(());
+        }
         let mut past = self.follower.past.clone();
         past.open_files = maps::open_files(self.tracee.pid, &past.open_files)?;
         let mut registers = self.tracee.registers()?;

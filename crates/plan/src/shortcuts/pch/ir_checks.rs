@@ -113,6 +113,20 @@ fn may_be_foreign(name: &[u8], for_gpu: bool) -> bool {
     }
 }
 
+/// Whether a symbol's first name is nowhere in a precompiled header, which spells out every name that it
+/// declares. No error about such a symbol can have come up while the header was built.
+pub fn is_unknown_to(header: &[u8], symbol: &[u8]) -> bool {
+    let first_name = || {
+        let rest = str::from_utf8(symbol).ok()?.strip_prefix("_Z")?;
+        let rest = rest.strip_prefix('N').map_or(rest, |it| it.trim_start_matches(['K', 'R', 'O']));
+        let name = rest.trim_start_matches(|it: char| it.is_ascii_digit());
+        name.get(..rest[..rest.len() - name.len()].parse().ok()?)
+    };
+    // clang makes up the names of unnamed things and of the kernels' stubs.
+    let is_written = |name: &&str| !name.starts_with(['_', '$']);
+    first_name().filter(is_written).is_some_and(|name| !contains(header, name))
+}
+
 fn symbols(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     memchr_iter(b'@', text).map(|at| match &text[at + 1..] {
         [b'"', quoted @ ..] => &quoted[..memchr(b'"', quoted).unwrap_or_default()],
@@ -152,6 +166,14 @@ declare void @elsewhere()\ndeclare void @_Z3ownv()\ndeclare void @malloc(ptr)\nd
                 suspects(ir.as_bytes()).into_iter().map(String::from_utf8_lossy).collect();
             assert_eq!(found.join(" "), expected);
         }
+    }
+
+    #[test]
+    fn only_a_plain_first_name_shows_that_a_symbol_is_not_the_headers() {
+        let is_unknown = |symbol: &str| is_unknown_to(b"\0shuffle\0", symbol.as_bytes());
+        assert!(["_Z3ownv\n", "_ZNK4Pool7shuffleEv"].into_iter().all(is_unknown));
+        let others = ["_Z7shuffle4Pool", "_ZNSt3mapC1Ev", "_ZN12_GLOBAL__N_11fEv", "own", "_Z9own"];
+        assert!(!others.into_iter().any(is_unknown));
     }
 
     proptest! {

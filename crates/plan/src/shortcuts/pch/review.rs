@@ -7,6 +7,7 @@ use warpcc_action::{ActionResult, CacheResult, Failure, Outcome};
 use warpcc_base::words::{fingerprint, lines, word};
 
 use super::candidate::{Candidate, Fault};
+use super::ir_checks::is_unknown_to;
 use super::steps::Files;
 use crate::context::{Machine, Memory};
 use crate::lower::lower;
@@ -120,10 +121,15 @@ impl Candidate {
         let (Some(suspects), Some(digest)) = (read(&files.suspects), read(&files.digest)) else {
             return Some(Fault::Edited);
         };
-        let note = |name| fingerprint([self.pass.family.as_ref(), word(&digest), word(name)]);
-        let is_new = |note: &String| memory.value(note) != Some(true);
-        let new: Vec<_> = lines(&suspects).map(note).filter(is_new).collect();
-        (!new.is_empty()).then_some(Fault::Suspects(new))
+        let note =
+            |name: &[u8]| fingerprint([self.pass.family.as_ref(), word(&digest), word(name)]);
+        let is_new = |name: &&[u8]| memory.value(&note(name)) != Some(true);
+        let new: Vec<_> = lines(&suspects).filter(is_new).collect();
+        let header = (!new.is_empty()).then(|| read(&files.header))?;
+        let is_foreign = |name: &&[u8]| header.as_ref().is_some_and(|it| is_unknown_to(it, name));
+        let (cleared, new): (Vec<_>, Vec<_>) = new.into_iter().partition(is_foreign);
+        cleared.into_iter().for_each(|name| memory.set_value(&note(name), &true));
+        (!new.is_empty()).then(|| Fault::Suspects(new.into_iter().map(note).collect()))
     }
 
     /// A pass skips as many bytes as the source had when it was planned.
