@@ -156,7 +156,9 @@ fn a_resumed_step_depends_on_what_it_read_before_it_was_saved() {
 #[test]
 fn images_serve_another_shell_unless_the_tool_asks_for_what_differs() {
     let sandbox = project(&tools::cuda_13_0());
-    compile(&sandbox, "a.cu");
+    sandbox
+        .write("Makefile", format!("all:\n\t'{}' nvcc -I. -c a.cu\n", tools::warpcc().display()));
+    sandbox.ok("make");
     sandbox.write("a.cu", source(2));
     let line = "warpcc nvcc -I. -c --explain a.cu";
     both_say(&sandbox.cmd(line).env("PWD", sandbox.dir()).env("WINDOWID", "7").ok(), RESUMED);
