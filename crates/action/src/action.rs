@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::Portable;
+use crate::{Cutoff, Portable, Relocation};
 
 #[derive(Clone, Debug)]
 pub struct Action {
@@ -44,6 +44,8 @@ pub struct Action {
     pub resumable: Option<Resumable>,
     /// It may run on another machine, which changes neither its result nor its key.
     pub portable: Option<Portable>,
+    pub relocation: Relocation,
+    pub cutoff: Option<Cutoff>,
 }
 
 /// A program that works through its source in order, and so can be saved part-way and resumed.
@@ -147,6 +149,8 @@ impl Action {
             weight: 1,
             resumable: None,
             portable: None,
+            relocation: Relocation::default(),
+            cutoff: None,
         }
     }
 

@@ -52,6 +52,9 @@ pub trait Results {
     /// `None` if another process has the claim.
     fn claim(&self, key: Digest) -> Option<Claim>;
 
+    /// A graph has run, as far as it could.
+    fn conclude(&self, graph: &Graph, results: &[ActionResult]);
+
     /// Lets [`Self::recall`] give these results for as long as every action would be a hit.
     fn remember(&self, graph: &Graph, results: &[ActionResult]);
 
@@ -85,6 +88,8 @@ pub struct Attempt<'a> {
     pub stopper: &'a Stopper,
     /// Set if the action is to run on another machine.
     pub away: Option<&'a dyn Away>,
+    /// A second core, for work that is worth doing only if that is idle.
+    pub spare: Option<&'a dyn Away>,
     /// Set by an executor above that wants to know what the action reads.
     pub observer: Option<&'a mut dyn Observer>,
 }

@@ -6,12 +6,15 @@
 
 mod access;
 mod action;
+mod bindings;
 mod contents;
+mod cutoff;
 mod digest;
 mod error;
 mod executor;
 mod graph;
 mod names;
+mod relocation;
 mod result;
 mod stopper;
 mod travel;
@@ -19,12 +22,15 @@ mod warnings;
 
 pub use access::{Access, Observer, Use};
 pub use action::{Action, Builtin, Caching, Command, Placement, Printed, Program, Resumable};
+pub use bindings::{Bindings, Format, Slots, is_whole_path};
 pub use contents::{Body, Contents};
+pub use cutoff::Cutoff;
 pub use digest::{Digest, encode};
 pub use error::Error;
 pub use executor::{Attempt, Claim, Executor, Pending, Results};
 pub use graph::{Graph, Order};
-pub use names::{WORK, is_plain, is_work, matches_any};
+pub use names::{WORK, begins_path, is_plain, is_work, matches_any};
+pub use relocation::{FileTest, Relocation};
 pub use result::{ActionResult, CacheResult, Event, Failure, Miss, Outcome};
 pub use stopper::Stopper;
 pub use travel::{Away, Guess, Need, Portable, Site, Trip};

@@ -19,6 +19,13 @@ pub fn is_plain(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"._-+".contains(&byte)
 }
 
+/// Whether a path starts here, alone or attached to a flag.
+pub fn begins_path(text: &[u8], at: usize) -> bool {
+    let mut words = text[..at].rsplit(|byte| b"=,:;@<> \t\n\"'\0".contains(byte));
+    let before = words.next().unwrap_or_default();
+    before.is_empty() || (before[0] == b'-' && !before.contains(&b'/'))
+}
+
 /// A `*` in a pattern matches anything.
 pub fn matches_any(patterns: &[&str], name: &OsStr) -> bool {
     patterns.iter().any(|pattern| matches(pattern.as_bytes(), name.as_bytes()))

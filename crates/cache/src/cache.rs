@@ -21,6 +21,7 @@ use crate::encoded::Encoded;
 use crate::files::Files;
 use crate::history::History;
 use crate::key::Key;
+use crate::search_paths::{Searcher, Variable};
 use crate::stamp::Stamp;
 use crate::store::Store;
 use crate::team::Team;
@@ -35,7 +36,6 @@ pub struct Cache {
     pub(crate) cwd: PathBuf,
     /// The working folder as the shell spells it, which compilers prefer to the real path.
     pub(crate) shell_cwd: Option<PathBuf>,
-    pub(crate) place: Digest,
     cpu: OnceLock<Digest>,
     own_program: OnceLock<Option<Digest>>,
     claims: OnceLock<Option<File>>,
@@ -64,10 +64,6 @@ impl Cache {
             disk,
             variables: Variables::new(settings),
             cwd: settings.cwd.clone(),
-            place: Digest::of(&(
-                settings.cwd.as_os_str(),
-                shell_cwd.as_deref().map(Path::as_os_str),
-            )),
             shell_cwd,
             cpu: OnceLock::new(),
             own_program: OnceLock::new(),
@@ -86,7 +82,18 @@ impl Cache {
                 Some(digest.ok_or_else(|| Miss::uncacheable("warpcc cannot read itself"))?)
             }
         };
-        Ok(Key::new(action, inputs, own_program, self.place))
+        Ok(Key::new(action, inputs, own_program, action.located.then(|| self.place(action))))
+    }
+
+    /// The working folder, within the checkout.
+    pub(crate) fn place(&self, action: &Action) -> Digest {
+        let hide = |path: &Path| action.relocation.bindings.hide(path.as_ref());
+        Digest::of(&(hide(&self.cwd), self.shell_cwd.as_deref().map(hide)))
+    }
+
+    pub(crate) fn searcher<'a>(&'a self, action: &'a Action, variable: Variable) -> Searcher<'a> {
+        let value = self.variables.get(action, variable.name());
+        Searcher { variable, value, action, cwd: &self.cwd }
     }
 
     /// An input's digest, or `None` if it does not exist.

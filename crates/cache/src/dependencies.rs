@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use warpcc_action::{Digest, Miss};
+use warpcc_action::{Bindings, Digest, Miss};
 
 use crate::absences::{Absences, Lacking};
 use crate::encoded::{Encoded, whole};
 use crate::files::{Files, Found, StatCache, listing, short};
+use crate::loader_cache;
 use crate::stamp::Stamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub enum State {
     NotLink,
     Folder,
     Listing(Digest),
+    /// What the loader's cache says of these names.
+    Libraries(Vec<OsString>, Digest),
     Link(OsString),
     Special,
     File {
@@ -86,16 +89,30 @@ pub fn check(
     Ok(renewed)
 }
 
-/// As [`check`], for a list from another machine. Its stamps prove nothing here, and are replaced.
+/// As [`check`], for a list from another machine or checkout. Its paths are moved from the first
+/// folders to the second. Its stamps prove nothing here, and are replaced.
 pub fn check_foreign(
     encoded: &mut Encoded,
+    [from, to]: [&Bindings; 2],
     cwd: &Path,
     files: &Files,
     stat_cache: &mut StatCache,
 ) -> Result<(), Miss> {
     let mut dependencies: Vec<Dependency> =
         encoded.decode().ok_or_else(|| Miss::plain(Miss::LOST))?;
+    let relocate = |path: &mut OsString| {
+        let mut folders = from.folders().zip(to.folders());
+        let within = folders.find_map(|((.., from), (.., to))| {
+            Some(
+                to.components()
+                    .chain(Path::new(path).strip_prefix(from).ok()?.components())
+                    .collect(),
+            )
+        });
+        *path = within.map_or(std::mem::take(path), std::path::PathBuf::into_os_string);
+    };
     for dependency in &mut dependencies {
+        relocate(&mut dependency.path);
         if let State::Contents { trusted, .. } = &mut dependency.state {
             *trusted = false;
         }
@@ -103,6 +120,7 @@ pub fn check_foreign(
     // Taken before the check, so that a later change cannot leave the same stamp.
     let stamp_here = |folder: &mut Lacking| {
         folder.stamp = None;
+        relocate(&mut folder.path);
         match stat_cache.look(&folder.path, cwd) {
             Found::Folder(stamp) if stamp.is_lasting() => Some(stamp),
             _ => None,
@@ -153,6 +171,9 @@ fn check_each(
             }
             (State::Listing(names), Found::Folder(_)) => {
                 listing(&cwd.join(&dependency.path)) == Some(*names)
+            }
+            (State::Libraries(names, entries), Found::File { .. }) => {
+                loader_cache::digest(dependency.path.as_ref(), names) == Some(*entries)
             }
             (State::Timed { second, size }, Found::File { stamp, .. }) => {
                 (stamp.second(), stamp.size) == (*second, *size)

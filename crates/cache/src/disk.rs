@@ -12,7 +12,7 @@ use warpcc_exec::{CacheSettings, atomic};
 use crate::backend::Kind;
 
 /// The name of the folder, and part of each name in a team cache. A new format takes a new one.
-pub const FORMAT: &str = "jobs-4";
+pub const FORMAT: &str = "jobs-5";
 
 /// Writes a file's contents.
 type Fill<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;

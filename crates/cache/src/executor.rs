@@ -1,6 +1,5 @@
 //! The executor that takes results from the cache, and keeps those of the executor below.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -12,15 +11,20 @@ use warpcc_exec::Workspace;
 use warpcc_exec::publish::{is_sole_name, publish, replace};
 
 use crate::Cache;
-use crate::artifacts::{Artifacts, unshare};
+use crate::artifacts::{Artifact, Artifacts, unshare};
 use crate::backend::Kind;
+use crate::cutoff::{Probes, Recorded};
 use crate::files::StatCache;
 use crate::key::Key;
 use crate::manifest::{Candidate, Entry};
 use crate::observe::Recorder;
 use crate::store::Blob;
 
+/// Makes the executors that a miss goes to.
+pub type Below = Arc<dyn Fn(&Arc<Workspace>) -> Box<dyn Executor> + Send + Sync>;
+
 pub struct CachingExecutor {
+    below: Below,
     inner: Box<dyn Executor>,
     cache: Arc<Cache>,
     workspace: Arc<Workspace>,
@@ -28,6 +32,7 @@ pub struct CachingExecutor {
     stat_cache: Mutex<StatCache>,
     /// A hit may leave its outputs in the cache until they are needed, at the risk of [`Error::Lost`].
     promises: bool,
+    probes: Probes,
 }
 
 impl Executor for CachingExecutor {
@@ -36,12 +41,15 @@ impl Executor for CachingExecutor {
     }
 
     fn run(&self, action: &Action, attempt: &mut Attempt) -> Result<ActionResult, Error> {
-        let exposed = self.place_inputs(action)?;
         let Some(miss) = attempt.miss else {
-            self.artifacts.forget(&exposed);
+            self.artifacts.forget(&self.place_inputs(action)?);
             return self.inner.run(action, attempt);
         };
-        let (mut result, refusal) = self.record(action, attempt, &exposed)?;
+        let result = self.run_unless_unchanged(action, attempt)?;
+        if result.0.cache == CacheResult::Hit {
+            return Ok(result.0);
+        }
+        let (mut result, refusal) = result;
         let miss = refusal.as_ref().unwrap_or(miss);
         if result.outcome != Outcome::Skipped && !result.was_killed() {
             self.cache.tally(action, Err(miss));
@@ -99,6 +107,10 @@ impl Results for CachingExecutor {
         self.cache.claim(key)
     }
 
+    fn conclude(&self, graph: &Graph, results: &[ActionResult]) {
+        self.probes.add_versions(&self.cache, graph, results, &self.artifacts);
+    }
+
     fn remember(&self, graph: &Graph, results: &[ActionResult]) {
         self.cache.insert_graph(graph, results);
     }
@@ -133,35 +145,69 @@ impl CachingExecutor {
     /// Finds each action's result without taking it.
     fn visit(&self, graph: &Graph, on_key: impl Fn(&Action, &Key)) -> Vec<bool> {
         let mut stat_cache = StatCache::default();
-        let mut written: HashMap<PathBuf, Option<Digest>> = HashMap::new();
+        let written = Artifacts::default();
         let is_cached = |action: &Action| {
             let cache = Some(&self.cache).filter(|_| action.is_cacheable())?;
             let digest = |input: &PathBuf| match written.get(input) {
                 None if !is_work(input) => cache.digest(&cache.cwd.join(input)).ok(),
-                digest => digest.copied(),
+                artifact => artifact.map(|artifact| artifact.key(action)),
             };
             let key =
                 cache.key(action, action.inputs.iter().map(digest).collect::<Option<_>>()?).ok()?;
             on_key(action, &key);
-            let work_has = |path: &Path| written.get(path).is_some_and(Option::is_some);
-            let entry: Entry =
-                cache.find(action, Digest::of(&key), &mut stat_cache, &work_has).ok()?.entry;
-            written.extend(action.outputs.iter().map(|path| (path.clone(), None)));
-            written
-                .extend(entry.outputs.iter().map(|(path, blob)| (path.into(), Some(blob.digest))));
+            let work_has = |path: &Path| written.get(path).is_some_and(|it| it.blob.is_some());
+            let found =
+                cache.find_entry(action, Digest::of(&key), &mut stat_cache, &work_has).ok()?;
+            written.add(action, &found.entry, false);
             Some(())
         };
         graph.actions.iter().map(is_cached).map(|found| found.is_some()).collect()
     }
 
-    pub fn new(
-        inner: Box<dyn Executor>,
-        cache: Arc<Cache>,
-        workspace: Arc<Workspace>,
-        promises: bool,
-    ) -> Self {
-        let (artifacts, stat_cache) = Default::default();
-        Self { inner, cache, workspace, artifacts, stat_cache, promises }
+    pub fn new(below: Below, cache: Arc<Cache>, workspace: Arc<Workspace>, promises: bool) -> Self {
+        let (inner, (artifacts, stat_cache, probes)) = (below(&workspace), Default::default());
+        Self { below, inner, cache, workspace, artifacts, stat_cache, promises, probes }
+    }
+
+    /// Runs an action, or its probe alone. Also returns why the result was not kept.
+    fn run_unless_unchanged(&self, action: &Action, attempt: &Attempt) -> Recorded {
+        let run = |attempt: &Attempt| self.record(action, attempt);
+        let beside =
+            |probe: &Action, inputs, attempt: &Attempt| self.beside(probe, inputs, attempt);
+        let Some(cutter) = self.probes.cutter(&self.cache, action, &self.artifacts, &beside) else {
+            return run(attempt);
+        };
+        let unchanged = match cutter.race(attempt, &run) {
+            Ok(unchanged) => unchanged,
+            Err(ran) => return *ran,
+        };
+        let name = self.key(action).map(|key| Digest::of(&key));
+        let reused = name.ok().and_then(|name| cutter.reuse(name, unchanged));
+        match reused.filter(|(found, _)| self.restore(action, &found.entry).is_some()) {
+            Some((found, result)) => {
+                Ok((ActionResult { kept: Some(Arc::new(found)), ..result }, None))
+            }
+            None => run(attempt),
+        }
+    }
+
+    /// Takes an action's result from the cache, or runs it in a work folder of its own.
+    fn beside(
+        &self,
+        action: &Action,
+        inputs: Vec<Artifact>,
+        attempt: &Attempt,
+    ) -> Option<Candidate> {
+        let workspace = Arc::new(Workspace::new(self.workspace.settings.clone()));
+        let other = Self::new(self.below.clone(), self.cache.clone(), workspace, true);
+        inputs.into_iter().for_each(|input| other.artifacts.insert(input));
+        let name = Digest::of(&other.key(action).ok()?);
+        let found =
+            || self.cache.find_entry(action, name, &mut StatCache::default(), &|_| false).ok();
+        self.cache.find_waiting(name, found).or_else(|| {
+            let (result, _) = other.record(action, attempt).ok()?;
+            result.kept?.downcast_ref().cloned()
+        })
     }
 
     /// Those of these work files that are still in the cache.
@@ -172,7 +218,7 @@ impl CachingExecutor {
 
     fn key(&self, action: &Action) -> Result<Key, Miss> {
         let digest = |input: &PathBuf| match self.artifacts.get(input) {
-            Some(artifact) => Ok(artifact.blob.map(|blob| blob.digest)),
+            Some(artifact) => Ok(artifact.key(action)),
             None => self.workspace.locate(input).map_or(Ok(None), |path| self.cache.digest(&path)),
         };
         self.cache.key(action, action.inputs.iter().map(digest).collect::<Result<_, _>>()?)
@@ -192,7 +238,7 @@ impl CachingExecutor {
             None => self.workspace.locate(path).is_some_and(|path| path.exists()),
         };
         let found: Candidate =
-            self.cache.find(action, name, &mut self.stat_cache.lock().unwrap(), &work_has)?;
+            self.cache.find_entry(action, name, &mut self.stat_cache.lock().unwrap(), &work_has)?;
         if action.outputs.iter().any(|output| !is_work(output)) {
             self.refresh();
         }
@@ -211,9 +257,10 @@ impl CachingExecutor {
     fn restore(&self, action: &Action, entry: &Entry) -> Option<()> {
         let is_promised = self.promises && self.artifacts.lists_inputs_of(action);
         let mut files = Vec::new();
-        for (path, blob) in &entry.outputs {
+        for path in entry.outputs.iter().map(|(path, _)| Path::new(path)) {
             if !is_promised || !is_work(path) {
-                files.push((self.cache.store.load(blob)?, Path::new(path)));
+                let artifact = Artifact::new(path, entry.output(path), action);
+                files.push((artifact.open(&self.cache.store).ok()??, path));
             }
         }
         let (inside, outside): (Vec<_>, _) = files.into_iter().partition(|(_, path)| is_work(path));
@@ -221,7 +268,7 @@ impl CachingExecutor {
             outside.into_iter().map(|(contents, path)| (contents, path, Placement::Overwrite));
         publish(outside.collect(), &self.workspace.settings.cwd).ok()?;
         if is_promised {
-            self.artifacts.add(action, &entry.outputs, false);
+            self.artifacts.add(action, entry, false);
             return Some(());
         }
         let work = self.workspace.work().ok()?;
@@ -256,12 +303,8 @@ impl CachingExecutor {
     }
 
     /// Runs an action under watch. Also returns why its result was not kept.
-    fn record(
-        &self,
-        action: &Action,
-        attempt: &Attempt,
-        exposed: &[PathBuf],
-    ) -> Result<(ActionResult, Option<Miss>), Error> {
+    fn record(&self, action: &Action, attempt: &Attempt) -> Recorded {
+        let exposed = &self.place_inputs(action)?;
         let (settings, work) = (&self.workspace.settings, self.workspace.work()?);
         let undeclared = Mutex::new(Vec::new());
         let undelivered = Mutex::new(None);
@@ -277,7 +320,7 @@ impl CachingExecutor {
         let mut recorder = Recorder::new(action, settings, &self.cache.files, work, &fetch);
         // Taken again, now that the inputs are in place and any change to them will be noticed.
         let name = self.key(action).map(|key| Digest::of(&key));
-        let is_listed = self.artifacts.lists_inputs_of(action);
+        let given = self.artifacts.slots_given(action);
         let mut watched = Attempt { miss: None, observer: Some(&mut recorder), ..*attempt };
         let mut result = self.inner.run(action, &mut watched)?;
         result.side_files = recorder.side_files();
@@ -290,12 +333,12 @@ impl CachingExecutor {
         let asked = name.as_ref().ok().copied().filter(|&name| self.cache.has_asked_team(name));
         let kept = name.and_then(|name| {
             let kept = recorder
-                .finish()
-                .and_then(|found| self.cache.insert(action, name, found, &result, work));
+                .finish(&result.printed)
+                .and_then(|found| self.cache.insert(action, name, (found, given), &result, work));
             kept.map_err(|why| Miss::uncacheable(&why))
         });
-        if let (Ok(kept), true) = (&kept, is_listed) {
-            self.artifacts.add(action, &kept.entry.outputs, true);
+        if let (Ok(kept), Some(_)) = (&kept, given) {
+            self.artifacts.add(action, &kept.entry, true);
         }
         let refusal = kept.map(|kept| result.kept = Some(Arc::new(kept))).err();
         asked.inspect(|&name| self.cache.note_team_miss(name, &mut result));

@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 
 use warpcc_action::{
-    Action, ActionResult, Caching, Command, Digest, Graph, Outcome, Program, is_work,
+    Action, ActionResult, Bindings, Caching, Command, Digest, Graph, Miss, Outcome, Program,
+    is_work,
 };
 
 use crate::Cache;
@@ -12,12 +13,16 @@ use crate::backend::Kind;
 use crate::dependencies::Dependency;
 use crate::encoded::Encoded;
 use crate::files::StatCache;
-use crate::manifest::{Candidate, Entry};
+use crate::manifest::{Candidate, Entry, folders_of};
 use crate::variables::Scope;
 
 /// Stands for the graph where an action is asked for. It sets no variable, so it depends on them all.
-pub(crate) fn stand_in() -> Action {
-    Action::new("", Program::Command(Command::default()), Caching::Observed)
+pub(crate) fn stand_in(actions: &[Action]) -> Action {
+    let relocation = actions.first().map(|first| first.relocation.clone()).unwrap_or_default();
+    Action {
+        relocation,
+        ..Action::new("", Program::Command(Command::default()), Caching::Observed)
+    }
 }
 
 impl Cache {
@@ -42,13 +47,22 @@ impl Cache {
         stat_cache: &mut StatCache,
     ) -> Option<Candidate<Vec<Entry>>> {
         let name = self.graph_key(graph)?;
-        let whole: Candidate<Vec<Entry>> =
-            self.find_waiting(name, || self.find(&stand_in(), name, stat_cache, &|_| false).ok())?;
-        let is_own = |(entry, action): (&Entry, _)| entry.could_be_of(action);
-        let is_whole = whole.entry.len() == graph.actions.len();
-        (is_whole && whole.entry.iter().zip(&graph.actions).all(is_own)).then_some(())?;
-        self.mend_pack(name, &whole);
-        Some(whole)
+        let fit = |whole: &mut Candidate<Vec<Entry>>| {
+            let is_own = |(entry, action): (&Entry, _)| entry.could_be_of(action);
+            if whole.entry.len() != graph.actions.len()
+                || !whole.entry.iter().zip(&graph.actions).all(is_own)
+            {
+                return Err(Miss::plain(Miss::LOST));
+            }
+            whole
+                .entry
+                .iter_mut()
+                .zip(&graph.actions)
+                .try_for_each(|(entry, action)| self.fit(entry, action))
+        };
+        let whole = stand_in(&graph.actions);
+        let found = self.find_waiting(name, || self.find(&whole, name, stat_cache, &fit).ok());
+        found.inspect(|found| self.mend_pack(name, found))
     }
 
     pub fn remove_graph(&self, graph: &Graph) {
@@ -59,35 +73,45 @@ impl Cache {
     pub(crate) fn insert_graph(&self, graph: &Graph, results: &[ActionResult]) -> Option<()> {
         let name = self.graph_key(graph)?;
         let (mut parts, mut entries) = (Vec::new(), Vec::new());
-        for result in results {
+        for (action, result) in graph.actions.iter().zip(results) {
             let kept = result.kept.as_deref().filter(|_| result.outcome == Outcome::Succeeded)?;
             let part: &Candidate = kept.downcast_ref()?;
             let mut entry = part.entry.clone();
-            (entry.stdout, entry.stderr) =
-                (result.printed.stdout.clone(), result.printed.stderr.clone());
+            // A precompiled header has no readers but these actions, which do not run.
+            if action.is_read_often && !part.scope.everything {
+                entry.tied = Bindings::default();
+            }
+            entry.set_messages(&result.printed, &action.relocation.bindings);
             entries.push(entry);
-            parts.push(part);
+            parts.push(part.clone().with(()));
         }
-        let mut scope = Scope::default();
+        let whole = self.unite(&parts, &stand_in(&graph.actions))?.with(entries);
+        self.add(name, &whole);
+        self.share_graph(name, &whole);
+        Some(())
+    }
+
+    /// The conditions of all the parts, which hold here.
+    pub(crate) fn unite(&self, parts: &[Candidate<()>], action: &Action) -> Option<Candidate<()>> {
+        let (mut scope, folders) = (Scope::default(), folders_of(action));
         parts.iter().for_each(|part| scope.include(&part.scope));
-        let whole = Candidate {
-            variables: self.variables.values(&scope, &stand_in()),
+        parts.iter().all(|part| part.folders == folders).then_some(())?;
+        Some(Candidate {
+            variables: self.variables.values(&scope, action),
             scope,
             unwatched: parts.iter().any(|part| part.unwatched),
             cpu: parts.iter().find_map(|part| part.cpu),
             place: parts.iter().find_map(|part| part.place),
             missing: Vec::new(),
-            dependencies: all_dependencies(&parts)?,
-            entry: entries,
+            folders,
+            dependencies: all_dependencies(parts)?,
+            entry: (),
             is_from_team: false,
-        };
-        self.add(name, &whole);
-        self.share_graph(name, &whole);
-        Some(())
+        })
     }
 }
 
-fn all_dependencies(parts: &[&Candidate]) -> Option<Encoded> {
+fn all_dependencies(parts: &[Candidate<()>]) -> Option<Encoded> {
     let lists: HashSet<&Encoded> = parts.iter().map(|part| &part.dependencies).collect();
     let mut dependencies = HashSet::new();
     for list in lists {

@@ -1,11 +1,13 @@
-//! The part of an action's identity that is known before it runs.
+//! The part of an action's identity that is known before it runs. It is the same in every checkout.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use serde::{Deserialize, Serialize};
-use warpcc_action::{Action, Digest, Miss, Program};
+use warpcc_action::{Action, Caching, Digest, Miss, Program};
 
 use crate::files::short;
+use crate::search_paths::Variable;
 use crate::variables::difference;
 
 /// Kept in parts, so that a miss can say which one changed.
@@ -26,26 +28,41 @@ impl Key {
         action: &Action,
         inputs: Vec<Option<Digest>>,
         own_program: Option<Digest>,
-        place: Digest,
+        place: Option<Digest>,
     ) -> Self {
-        let (program, variables, cwd, stdin) = match &action.program {
+        let (program, cwd, stdin) = match &action.program {
             Program::Command(command) => {
-                (command.program.as_os_str(), &command.env[..], &command.cwd, &command.stdin)
+                (command.program.as_os_str(), &command.cwd, &command.stdin)
             }
-            Program::Builtin(builtin) => (builtin.name.as_ref(), &[][..], &None, &None),
+            Program::Builtin(builtin) => (builtin.name.as_ref(), &None, &None),
         };
-        let files = [&action.outputs[..], &action.scrubbed, cwd.as_slice(), stdin.as_slice()]
-            .map(|paths| paths.iter().map(|path| path.as_os_str()).collect::<Vec<_>>());
+        let bindings = &action.relocation.bindings;
+        let files = [&action.outputs[..], &action.scrubbed, cwd.as_slice(), stdin.as_slice()];
+        let files = files.map(|paths| joined(paths.iter().map(|path| path.as_os_str())));
+        let lists =
+            [joined(action.args().iter().map(OsString::as_os_str))].into_iter().chain(files);
+        let lists: Vec<_> =
+            lists.map(|list| Digest::of_bytes(bindings.hide(&list).as_bytes())).collect();
+        // gcc spells a system header by its real path if that is shorter.
+        let lengths = bindings.folders().map(|(slots, spelled, real)| {
+            (slots, spelled == real, real.as_os_str().len().wrapping_sub(spelled.as_os_str().len()))
+        });
+        let through_links: Vec<_> = lengths.filter(|(_, is_real, _)| !is_real).collect();
+        let variable = |(name, value): &(OsString, OsString)| {
+            (name.clone(), Digest::of_bytes(bindings.hide(value).as_bytes()))
+        };
         Self {
-            program: program.into(),
+            program: bindings.hide(program),
             own_program,
-            arguments: Digest::of(&(action.args(), files, action.caching as u8)),
-            variables: variables
+            arguments: Digest::of(&(lists, through_links, action.caching as u8)),
+            variables: own_variables(action).map(variable).collect(),
+            inputs: action
+                .inputs
                 .iter()
-                .map(|(name, value)| (name.clone(), Digest::of(value)))
+                .map(|path| bindings.hide(path.as_ref()))
+                .zip(inputs)
                 .collect(),
-            inputs: action.inputs.iter().map(OsString::from).zip(inputs).collect(),
-            place: action.located.then_some(place),
+            place,
         }
     }
 
@@ -67,4 +84,25 @@ impl Key {
             (self != old).then(|| Miss::plain("arguments changed"))
         }
     }
+}
+
+/// The search paths are left to the result, which knows what was sought. A probe may print them.
+fn own_variables(action: &Action) -> impl Iterator<Item = &(OsString, OsString)> {
+    let all = action.command().into_iter().flat_map(|command| &command.env);
+    all.filter(|(name, _)| action.caching == Caching::Probe || !Variable::is_one(name))
+}
+
+/// All the words of an action's key.
+pub fn command_text(action: &Action) -> Vec<u8> {
+    let program = action.command().map(|command| command.program.as_os_str());
+    let values = own_variables(action).map(|(_, value)| value).chain(action.args());
+    joined(program.into_iter().chain(values.map(OsString::as_os_str))).into_vec()
+}
+
+/// One search of them all is much quicker than one of each. Unlike a hidden name, the separator
+/// has no small number after its NUL.
+fn joined<'a>(words: impl Iterator<Item = &'a OsStr>) -> OsString {
+    let mut text = OsString::new();
+    words.for_each(|word| text.extend([word, OsStr::new("\0 ")]));
+    text
 }

@@ -48,9 +48,11 @@ impl Cache {
                 entries.extend(own_entries);
             }
         }
-        let variables = self.variables.values(&scope, &stand_in());
+        // A search path that leads elsewhere is worth telling of.
+        scope.paths = entries.iter().any(|entry| !entry.searches.is_empty());
+        let variables = self.variables.values(&scope, &stand_in(&[]));
         let known_variables =
-            self.variables.values(&Scope { everything: false, ..scope }, &stand_in());
+            self.variables.values(&Scope { everything: false, ..scope }, &stand_in(&[]));
         Provenance { variables, known_variables, lists, entries }
     }
 

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use warpcc_action::{Action, Digest, matches_any};
 use warpcc_exec::Settings;
 
+use crate::search_paths;
+
 /// These differ from call to call and steer no compiler. `PWD` counts as part of the working folder.
 #[rustfmt::skip]
 const VOLATILE: &[&str] = &[
@@ -18,11 +20,17 @@ const VOLATILE: &[&str] = &[
     "AZURE_CLIENT_SECRET", "AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_*_TOKEN",
 ];
 
+/// These choose the language of messages.
+const LOCALE: &[&str] = &["LANG", "LANGUAGE", "LC_*", "LOCPATH", "NLSPATH", "OUTPUT_CHARSET"];
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scope {
     /// The action ran a program whose habits are unknown.
     pub everything: bool,
-    pub path: bool,
+    /// It may print the search paths, so they count by their text.
+    pub paths: bool,
+    /// It had something to translate.
+    pub locale: bool,
     /// What its known programs asked `getenv` for.
     pub asked: BTreeSet<OsString>,
 }
@@ -30,7 +38,8 @@ pub struct Scope {
 impl Scope {
     pub fn include(&mut self, other: &Self) {
         self.everything |= other.everything;
-        self.path |= other.path;
+        self.paths |= other.paths;
+        self.locale |= other.locale;
         self.asked.extend(other.asked.iter().cloned());
     }
 }
@@ -42,7 +51,7 @@ pub struct Variables(Vec<Variable>);
 
 struct Variable {
     name: OsString,
-    value: u64,
+    value: OsString,
     is_listed: bool,
 }
 
@@ -51,26 +60,36 @@ impl Variables {
         let steady = settings.env.iter().filter(|(name, _)| !is_volatile(name));
         let variable = |(name, value): (&OsString, &OsString)| Variable {
             name: name.clone(),
-            value: Digest::of_bytes(value.as_bytes()).short(),
+            value: value.clone(),
             is_listed: matches_any(settings.variables, name),
         };
         Self(steady.map(variable).collect())
     }
 
+    /// As the action's program will see it.
+    pub fn get<'a>(&'a self, action: &'a Action, name: &str) -> Option<&'a OsStr> {
+        let own =
+            action.command()?.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value);
+        let inherited = || self.0.iter().find(|it| it.name == name).map(|it| &it.value);
+        own.or_else(inherited).map(OsString::as_os_str)
+    }
+
     pub fn values(&self, scope: &Scope, action: &Action) -> Values {
         let Some(command) = action.command() else { return Values::new() };
-        let matters = |Variable { name, is_listed, .. }: &&Variable| {
-            (scope.everything
-                || *is_listed
-                || scope.asked.contains(name)
-                || (scope.path && name == "PATH"))
-                && command.env.iter().all(|(replaced, _)| replaced != name)
+        let counts = |Variable { name, is_listed, .. }: &Variable| match name {
+            _ if search_paths::Variable::is_one(name) => scope.paths,
+            _ if !*is_listed && !scope.asked.contains(name) => false,
+            _ => scope.locale || !matches_any(LOCALE, name),
         };
-        self.0
-            .iter()
-            .filter(matters)
-            .map(|variable| (variable.name.clone(), variable.value))
-            .collect()
+        let matters = |variable: &&Variable| {
+            (scope.everything || counts(variable))
+                && command.env.iter().all(|(replaced, _)| *replaced != variable.name)
+        };
+        let value = |Variable { name, value, .. }: &Variable| {
+            let hidden = action.relocation.bindings.hide(value);
+            (name.clone(), Digest::of_bytes(hidden.as_bytes()).short())
+        };
+        self.0.iter().filter(matters).map(value).collect()
     }
 }
 

@@ -44,7 +44,10 @@ impl Engine {
     ) -> Result<Vec<ActionResult>, Error> {
         let result = self
             .despite_loss(|this| schedule::run(graph, &*this.executor, &this.workspace, on_event));
-        result.iter().for_each(|result| self.finish(graph, result));
+        if let Ok(result) = &result {
+            self.finish(graph, result);
+            self.executor.results().inspect(|results| results.conclude(graph, result));
+        }
         let is_answered = |(action, result): (&Action, &ActionResult)| {
             action.caching == Caching::Probe && result.cache == CacheResult::Hit
         };

@@ -23,15 +23,17 @@ pub fn executor(
     cluster: Option<&Arc<Cluster>>,
     promises: bool,
 ) -> Box<dyn Executor> {
-    let mut top: Box<dyn Executor> = Box::new(LocalExecutor(workspace.clone()));
-    if let Some(cache) = cache {
-        top = Box::new(ResumingExecutor::new(top, cache.clone(), workspace.clone()));
-    }
-    if let Some(cluster) = cluster {
-        top = Box::new(ClusterExecutor::new(top, cluster.clone(), workspace.clone()));
-    }
-    if let Some(cache) = cache {
-        top = Box::new(CachingExecutor::new(top, cache.clone(), workspace.clone(), promises));
-    }
-    top
+    let (images, cluster) = (cache.cloned(), cluster.cloned());
+    let below = move |workspace: &Arc<Workspace>| {
+        let mut top: Box<dyn Executor> = Box::new(LocalExecutor(workspace.clone()));
+        if let Some(cache) = &images {
+            top = Box::new(ResumingExecutor::new(top, cache.clone(), workspace.clone()));
+        }
+        if let Some(cluster) = &cluster {
+            top = Box::new(ClusterExecutor::new(top, cluster.clone(), workspace.clone()));
+        }
+        top
+    };
+    let Some(cache) = cache else { return below(workspace) };
+    Box::new(CachingExecutor::new(Arc::new(below), cache.clone(), workspace.clone(), promises))
 }

@@ -55,11 +55,13 @@ struct Running {
     share: Option<Share>,
     /// For an action that was sent away.
     loan: Option<Arc<Loan>>,
+    /// A second core that an action at home may ask for, and its share.
+    spare: (Arc<Loan>, Option<Share>),
 }
 
 impl Running {
-    fn is_here(&self) -> bool {
-        self.loan.is_none() || self.share.is_some()
+    fn cores(&self) -> usize {
+        usize::from(self.loan.is_none() || self.share.is_some()) + self.spare.1.iter().count()
     }
 }
 
@@ -204,12 +206,15 @@ impl<'a> Scheduler<'a> {
                 None => share.into_iter().for_each(|share| admission.budget.release(share)),
             }
         }
+        self.lend_spare_cores(admission, refusal.is_none());
         admission.trim(self.running_here().count(), refusal);
         refusal
     }
 
     fn running_here(&self) -> impl Iterator<Item = usize> {
-        self.running.iter().filter(|(_, running)| running.is_here()).map(|(&index, _)| index)
+        self.running
+            .iter()
+            .flat_map(|(&index, running)| std::iter::repeat_n(index, running.cores()))
     }
 
     fn site(&self, admission: &Admission, index: usize) -> Site {
@@ -222,6 +227,11 @@ impl<'a> Scheduler<'a> {
     fn lend_cores(&mut self, admission: &mut Admission) -> Option<Refusal> {
         let mut asking = Vec::new();
         for (&index, running) in &mut self.running {
+            let (spare, share) = &mut running.spare;
+            share
+                .take_if(|_| spare.call_in())
+                .into_iter()
+                .for_each(|it| admission.budget.release(it));
             let Some(loan) = &running.loan else { continue };
             if loan.call_in() {
                 running.share.take().into_iter().for_each(|share| admission.budget.release(share));
@@ -245,6 +255,23 @@ impl<'a> Scheduler<'a> {
             self.running.entry(index).and_modify(|running| running.share = share);
         }
         None
+    }
+
+    fn lend_spare_cores(&mut self, admission: &mut Admission, may_be_idle: bool) {
+        let asks =
+            |(&index, running): (&usize, &Running)| running.spare.0.asked_for().and(Some(index));
+        let asking: Vec<usize> = self.running.iter().filter_map(asks).collect();
+        for index in asking {
+            let share = may_be_idle.then(|| self.admit_if_idle(admission, index)).flatten();
+            self.running.entry(index).and_modify(|Running { spare, .. }| {
+                if share.is_some() {
+                    spare.0.grant()
+                } else {
+                    spare.0.refuse_idle_core()
+                }
+                spare.1 = share;
+            });
+        }
     }
 
     fn admit_if_idle(&self, admission: &mut Admission, index: usize) -> Option<Share> {
@@ -328,14 +355,23 @@ impl<'a> Scheduler<'a> {
         let (executor, action, miss) =
             (self.executor, &self.graph.actions[index], task.pending.miss.clone());
         let (stopper, sender) = (Arc::new(Stopper::default()), self.sender.clone());
-        let waker = sender.clone();
-        let wake = move || _ = waker.send(Message::Wake);
-        let loan = is_away.then(|| Arc::new(Loan::new(Box::new(wake))));
-        let running = Running { task, stopper: stopper.clone(), share, loan: loan.clone() };
+        let new_loan = || {
+            let waker = sender.clone();
+            Arc::new(Loan::new(Box::new(move || _ = waker.send(Message::Wake))))
+        };
+        let (loan, spare) = (is_away.then(new_loan), new_loan());
+        let running = Running {
+            task,
+            stopper: stopper.clone(),
+            share,
+            loan: loan.clone(),
+            spare: (spare.clone(), None),
+        };
         self.running.insert(index, running);
         let spawned = thread::Builder::new().spawn_scoped(scope, move || {
             let (miss, away) = (miss.as_ref(), loan.as_deref().map(|loan| loan as _));
-            let mut attempt = Attempt { miss, stopper: &stopper, away, observer: None };
+            let spare = (!is_away).then_some(&*spare as _);
+            let mut attempt = Attempt { miss, stopper: &stopper, away, spare, observer: None };
             let run = AssertUnwindSafe(|| executor.run(action, &mut attempt));
             let result = panic::catch_unwind(run).unwrap_or_else(|_| {
                 Ok(ActionResult::failed(format!("internal error in {}", action.stage)))
@@ -355,7 +391,7 @@ impl<'a> Scheduler<'a> {
         index: usize,
         result: Result<ActionResult, Error>,
     ) {
-        let Running { task, share, loan, .. } =
+        let Running { task, share, loan, spare, .. } =
             self.running.remove(&index).expect("an action ends once");
         let action = &self.graph.actions[index];
         if let Ok(result) = &result
@@ -369,7 +405,7 @@ impl<'a> Scheduler<'a> {
         {
             self.starts[index] = Some(SystemTime::now() - result.time);
         }
-        share.into_iter().for_each(|share| admission.budget.release(share));
+        share.into_iter().chain(spare.1).for_each(|share| admission.budget.release(share));
         match result {
             Ok(result) if result.was_killed() && !task.alone && action.can_run_twice() => {
                 self.queue.insert(index, Task { alone: true, ..task });

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memchr::memmem;
-use warpcc_action::{Error, WORK, is_plain};
+use warpcc_action::{Error, WORK, begins_path, is_plain};
 
 use crate::sys::owner::Owner;
 use crate::sys::signals::Hold;
@@ -84,10 +84,7 @@ impl WorkFolder {
 
 /// False for a user's own `/home/me/warpcc-work/a.cu` or `/warpcc-workshop`.
 fn names_work(text: &[u8], at: usize) -> bool {
-    let mut words = text[..at].rsplit(|byte| b"=,:;@<> \t\n\"'".contains(byte));
-    let before = words.next().unwrap_or_default();
-    let begins_path = before.is_empty() || (before[0] == b'-' && !before.contains(&b'/'));
-    begins_path && !text.get(at + WORK.len()).copied().is_some_and(is_plain)
+    begins_path(text, at) && !text.get(at + WORK.len()).copied().is_some_and(is_plain)
 }
 
 fn splice(text: &[u8], places: impl Iterator<Item = usize>, length: usize, new: &[u8]) -> Vec<u8> {

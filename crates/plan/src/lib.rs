@@ -5,6 +5,7 @@
 mod assembler;
 mod builtins;
 mod context;
+mod fixed;
 pub mod flags;
 mod lift;
 mod lower;

@@ -9,9 +9,15 @@ use warpcc_action::{Action, Builtin, Command, Graph, Resumable, WORK, is_work};
 use warpcc_base::words::file_name;
 
 use crate::model::{Arg, Kind, Meaning, Piece, Plan, Program, Step, Syntax};
+use crate::passes::checkout;
+use crate::shortcuts::same_ir;
 
 pub fn lower(plan: &Plan) -> Graph {
-    Graph { actions: plan.steps.iter().map(action).collect() }
+    let lower = |step: &Step| match same_ir::cutoff(step) {
+        Some((step, cutoff)) => Action { cutoff: Some(cutoff), ..action(&step) },
+        None => action(step),
+    };
+    Graph { actions: plan.steps.iter().map(lower).collect() }
 }
 
 fn action(step: &Step) -> Action {
@@ -70,6 +76,7 @@ fn action(step: &Step) -> Action {
         },
         weight: step.weight,
         resumable: resumable(step),
+        relocation: checkout::relocation(step),
         ..Action::new(step.title(), program, step.caching)
     }
 }

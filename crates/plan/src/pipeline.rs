@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::lift::{Planned, clang, nvcc};
 use crate::model::Plan;
 use crate::passes::link::{Linking, nvlink_warnings};
-use crate::passes::{controls, failures, own_gpu, staging};
+use crate::passes::{checkout, controls, failures, own_gpu, staging};
 use crate::request::{Dialect, Show};
 use crate::shortcuts;
 
@@ -37,6 +37,7 @@ pub fn finish(mut plan: Plan, context: &Context) -> Result<Plan> {
     plan.sequels.extend(own);
     plan.then(failures::order_shared_files);
     if context.request.show != Some(Show::Commands) {
+        checkout::apply(&mut plan, context);
         shortcuts::apply(&mut plan, context)?;
     }
     Ok(plan)

@@ -6,17 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{mem, thread};
 
-use warpcc_action::{Caching, WORK, is_work, matches_any};
+use warpcc_action::{Caching, Printed, Slots, WORK, is_work, matches_any};
 
 use super::Recorder;
 use super::footprint::Step;
 use crate::dependencies::{Dependency, State};
 use crate::files::{Found, listing};
+use crate::loader_cache;
+use crate::search_paths::Names;
 use crate::variables::Scope;
 
 /// Arguments that put someone else's logic into a known program, where it may read any variable.
 const EXTENSIONS: &[&str] =
     &["-fplugin=*", "-fpass-plugin=*", "-load", "-load-*", "--load*", "-specs*", "--specs*"];
+
+/// With this, a compiler finds its parts from the folder that it was found in, not from its own.
+const KEEPS_LINKS: &[&str] = &["-no-canonical-prefixes", "--no-canonical-prefixes"];
+const LOCALE_FOLDERS: &[&str] = &["/usr/lib/locale", "/usr/share/locale", "/etc/locale.alias"];
 
 const LARGE_FILE: u64 = 16 << 20;
 const MOST_HASHERS: usize = 4;
@@ -34,18 +40,26 @@ pub struct Findings {
     pub tied: bool,
     /// Real paths of folders that the action knew by relative ones. Output that has one is tied too.
     pub neighbourhood: Vec<PathBuf>,
+    /// The bound folders that it went into or out of by ways of its own.
+    pub crossed: Slots,
+    /// For each search path that counts, what it looked for there, if that is known.
+    pub sought: [Option<Option<Names>>; 2],
 }
 
 impl Recorder<'_> {
     /// The error says why the result must not be cached.
-    pub fn finish(mut self) -> Result<Findings, String> {
+    pub fn finish(mut self, printed: &Printed) -> Result<Findings, String> {
         let action = self.action;
         let unwatched = action.command().is_some() && !self.traits.started;
         if self.traits.hidden || (unwatched && !self.is_closed()) {
             return Err("this system does not let warpcc see which files it reads".into());
         }
         self.refusal.take().map_or(Ok(()), Err)?;
-        let dependencies = self.dependencies()?;
+        let mut dependencies = self.dependencies()?;
+        // gcc's name for its own definitions is translated too, and reaches debug information.
+        let locale = *printed != Printed::default()
+            || (action.located && action.caching == Caching::Observed);
+        self.narrow(&mut dependencies, locale);
         let traits = &self.traits;
         // A question to a tool is often about the machine or the search path itself.
         let is_probe = action.caching == Caching::Probe;
@@ -55,14 +69,23 @@ impl Recorder<'_> {
             matches_any(EXTENSIONS, arg) || (!is_probe && arg.as_bytes().starts_with(b"@"))
         };
         let is_strange = traits.ran_stranger || action.args().iter().any(extends);
+        let everything = is_strange || unwatched || traits.any_variable;
+        let is_traced =
+            !everything && !action.args().iter().any(|arg| matches_any(KEEPS_LINKS, arg));
+        let sought = mem::take(&mut self.sought).map(|names| {
+            (!is_probe && (everything || !names.is_empty())).then(|| is_traced.then_some(names))
+        });
         let mut findings = Findings {
+            sought,
+            crossed: self.footprint.crossed,
             dependencies,
             unwatched,
             missing: self.missing.difference(&self.created).cloned().collect(),
             outputs: self.outputs()?,
             scope: Scope {
-                everything: is_strange || unwatched || traits.any_variable,
-                path: traits.searched_path || is_probe,
+                everything,
+                paths: is_probe,
+                locale: locale || is_probe,
                 asked: mem::take(&mut self.variables),
             },
             needs_cpu: is_probe
@@ -146,6 +169,27 @@ impl Recorder<'_> {
         Ok(dependencies)
     }
 
+    /// Leaves out what the action read of the machine's set-up and did not use.
+    fn narrow(&self, dependencies: &mut Vec<Dependency>, uses_locale: bool) {
+        let is_locale =
+            |path: &OsStr| LOCALE_FOLDERS.iter().any(|it| Path::new(path).starts_with(it));
+        dependencies.retain(|dependency| uses_locale || !is_locale(&dependency.path));
+        for Dependency { path, state } in dependencies {
+            match state {
+                State::Lacks(absences) => {
+                    absences.folders.retain(|it| uses_locale || !is_locale(&it.path))
+                }
+                State::Contents { .. } if path == loader_cache::PATH => {
+                    let names: Vec<_> = self.sought[1].keys().cloned().collect();
+                    if let Some(entries) = loader_cache::digest(path.as_ref(), &names) {
+                        *state = State::Libraries(names, entries);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// A first compile waits for the digests of its compiler's libraries, so they are taken side by side.
     fn hash_large_files(&self) {
         let (files, footprint) = (self.files, &self.footprint);
@@ -208,6 +252,10 @@ impl Recorder<'_> {
     fn loosen(&self, findings: &mut Findings) {
         let footprint = &self.footprint;
         let mut known: HashSet<PathBuf> = footprint.work.ancestors().map(PathBuf::from).collect();
+        // Nor need the way to a bound folder, or a folder of a search path.
+        let bound = footprint.bindings.folders().flat_map(|(_, spelled, real)| [spelled, real]);
+        let searched = self.search_folders.iter().flatten().map(PathBuf::as_path);
+        known.extend(bound.chain(searched).flat_map(Path::ancestors).map(PathBuf::from));
         let mut near = HashSet::from([footprint.cwd.clone()]);
         if !self.action.located {
             known.extend(footprint.cwd.ancestors().map(PathBuf::from));

@@ -6,10 +6,11 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::Stat;
 use rustix::io::Errno;
-use warpcc_action::Digest;
+use warpcc_action::{Bindings, Digest, Slots};
 use warpcc_exec::publish::MAX_LINKS;
 
 use crate::files::Found;
@@ -21,6 +22,10 @@ pub struct Footprint {
     pub work: PathBuf,
     pub steps: Vec<Step>,
     places: HashMap<OsString, usize>,
+    /// A path that begins with one of its folders is followed from there, wherever that is.
+    pub bindings: Arc<Bindings>,
+    /// The folders that a path left, or reached by another way. Elsewhere that would end otherwise.
+    pub crossed: Slots,
 }
 
 /// A path with no link before its last part, as the action first met it.
@@ -67,26 +72,38 @@ impl Step {
 }
 
 impl Footprint {
-    pub fn new(cwd: PathBuf, work: PathBuf) -> Self {
-        Self { cwd, work, steps: Vec::new(), places: HashMap::new() }
+    pub fn new(cwd: PathBuf, work: PathBuf, bindings: Arc<Bindings>) -> Self {
+        Self { cwd, work, steps: Vec::new(), places: HashMap::new(), bindings, crossed: 0 }
     }
 
     pub fn follow(&mut self, path: &Path) -> End {
-        self.walk(path, MAX_LINKS)
+        let start = self.bindings.folders().find_map(|(_, spelled, real)| {
+            Some((real.to_owned(), path.strip_prefix(spelled).or(path.strip_prefix(real)).ok()?))
+        });
+        let (here, rest) = start.unwrap_or((PathBuf::new(), path));
+        self.walk(here, rest, MAX_LINKS)
     }
 
-    fn walk(&mut self, path: &Path, links: usize) -> End {
-        let mut here = PathBuf::with_capacity(path.as_os_str().len());
+    fn cross(&mut self, here: &Path) {
+        let mut folders = self.bindings.folders();
+        self.crossed |=
+            folders.find(|(.., real)| real.as_os_str() == here.as_os_str()).map_or(0, |it| it.0);
+    }
+
+    fn walk(&mut self, mut here: PathBuf, path: &Path, links: usize) -> End {
+        here.reserve(path.as_os_str().len() + 1);
         let mut parts = path.components();
         while let Some(part) = parts.next() {
             match part {
                 Component::CurDir => continue,
                 Component::ParentDir if here.file_name().is_some() || here.has_root() => {
+                    self.cross(&here);
                     here.pop();
                     continue;
                 }
                 part => here.push(part),
             }
+            self.cross(&here);
             if self.in_work(&here) {
                 continue;
             }
@@ -97,8 +114,9 @@ impl Footprint {
             match &self.steps[step].found {
                 Found::Folder(_) => {}
                 Found::Link(target, _) if links > 0 => {
-                    let onward = here.with_file_name(target).join(parts);
-                    return self.walk(&onward, links - 1);
+                    let onward = Path::new(target).join(parts);
+                    here.pop();
+                    return self.walk(here, &onward, links - 1);
                 }
                 Found::Absent => return End::Step(step),
                 _ if parts.next().is_none() => return End::Step(step),

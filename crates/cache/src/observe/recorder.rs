@@ -12,6 +12,7 @@ use warpcc_exec::{Settings, WorkFolder};
 use super::footprint::{End, Footprint};
 use super::searches::Searches;
 use crate::files::{Files, Found};
+use crate::search_paths::{Names, Variable};
 use crate::stamp::Stamp;
 
 /// Compilers always ask for these. `PATH` counts once it is searched, `TMPDIR` is always set, and no
@@ -29,7 +30,10 @@ pub struct Recorder<'a> {
     pub(super) variables: BTreeSet<OsString>,
     /// The folder that the action starts in, as the plan names it and as it really is.
     start: (PathBuf, PathBuf),
-    first_in_path: Option<PathBuf>,
+    /// The folders of `PATH` and of `LD_LIBRARY_PATH`.
+    pub(super) search_folders: [Vec<PathBuf>; 2],
+    /// What it looked for in those.
+    pub(super) sought: [Names; 2],
     /// The time zone file, which compilers open only to expand `__DATE__` and its kin.
     zone: Option<PathBuf>,
     pub(super) programs: HashSet<usize>,
@@ -52,7 +56,6 @@ pub(super) struct Traits {
     pub any_variable: bool,
     pub hidden: bool,
     pub ran_stranger: bool,
-    pub searched_path: bool,
     pub asked_cpu: bool,
 }
 
@@ -68,8 +71,11 @@ impl<'a> Recorder<'a> {
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
         let start = action.command().and_then(|command| command.cwd.as_ref());
         let start = PathBuf::from(start.map(|cwd| work.expand(cwd.as_ref())).unwrap_or_default());
-        let path = variable(action, "PATH", settings).map(|path| work.expand(path));
-        let path: Vec<PathBuf> = path.iter().flat_map(std::env::split_paths).collect();
+        let search_folders = Variable::ALL.map(|search| {
+            let value = variable(action, search.name(), settings).map(|path| work.expand(path));
+            value.iter().flat_map(std::env::split_paths).collect::<Vec<_>>()
+        });
+        let path = search_folders[0].clone();
         let zone =
             variable(action, "TZ", settings).map_or(OsStr::new("/etc/localtime"), visible_zone);
         let zone = zone.as_bytes().strip_prefix(b":").map_or(zone, OsStr::from_bytes);
@@ -78,11 +84,16 @@ impl<'a> Recorder<'a> {
             settings,
             files,
             fetch,
-            footprint: Footprint::new(real(settings.cwd.clone()), work.path().into()),
+            footprint: Footprint::new(
+                real(settings.cwd.clone()),
+                work.path().into(),
+                action.relocation.bindings.clone(),
+            ),
             start: (start.clone(), real(settings.cwd.join(start))),
             searches: Searches::default(),
             variables: BTreeSet::new(),
-            first_in_path: path.first().cloned(),
+            search_folders,
+            sought: Default::default(),
             zone: (action.caching == Caching::Observed).then(|| zone.into()),
             programs: HashSet::new(),
             outputs: Vec::new(),
@@ -104,7 +115,7 @@ impl<'a> Recorder<'a> {
             if program.as_os_str().as_bytes().contains(&b'/') {
                 self.touch(&self.start.0.join(program), Use::Run);
             } else {
-                self.traits.searched_path = true;
+                self.sought[0].insert(program.clone().into(), None);
                 let mut places = path.iter().map(|folder| folder.join(&program));
                 places.find(|place| self.touch(&self.start.0.join(place), Use::Run));
             }
@@ -122,11 +133,22 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn begins_search(&self, path: &Path) -> bool {
+    fn note_search(&mut self, path: &Path, is_opened: bool) {
+        let bytes = path.as_os_str().as_bytes();
+        let (folder, name) =
+            bytes.split_at(memchr::memrchr(b'/', bytes).map_or(0, |slash| slash + 1));
+        let [programs, libraries] = &mut self.sought;
+        let folder = Path::new(OsStr::from_bytes(folder));
         // Folders are compared loosely, since a relative entry can be spelled in several ways.
-        self.first_in_path
-            .as_ref()
-            .is_none_or(|first| first.is_relative() || path.parent() == Some(first))
+        let is_first =
+            |first: &PathBuf| first == folder || (first.is_relative() && folder.is_relative());
+        if self.search_folders[0].first().is_some_and(is_first) {
+            programs.entry(OsStr::from_bytes(name).into()).or_default();
+        }
+        if name.ends_with(b".so") || memchr::memmem::find(name, b".so.").is_some() {
+            let loaded = libraries.entry(OsStr::from_bytes(name).into()).or_default();
+            *loaded = if is_opened { Some(path.into()) } else { loaded.take() };
+        }
     }
 
     pub(super) fn refuse(&mut self, why: String) {
@@ -145,7 +167,7 @@ impl Observer for Recorder<'_> {
             Access::Variable(name) if is_idly_asked(name) => {}
             Access::Variable(name) => _ = self.variables.insert(name.into()),
             Access::Missing(path) => {
-                self.traits.searched_path = self.traits.searched_path || self.begins_search(path);
+                self.note_search(path, false);
                 match &self.start.0 {
                     start if start.as_os_str().is_empty() => {
                         self.meet(path, Use::Look, Err(Errno::NOENT))
@@ -154,7 +176,7 @@ impl Observer for Recorder<'_> {
                 };
             }
             Access::Path { base, path, how } => {
-                self.traits.searched_path = self.traits.searched_path || self.begins_search(path);
+                self.note_search(path, how == Use::Read);
                 if how == Use::Read && self.zone.as_ref().is_some_and(|zone| path.ends_with(zone)) {
                     self.refuse("it uses the date or time".into());
                 }

@@ -12,7 +12,7 @@ use super::pack::Outline;
 use crate::Cache;
 use crate::blob::Blob;
 use crate::files::StatCache;
-use crate::manifest::{Candidate, Entry};
+use crate::manifest::{Candidate, Entry, Fit};
 use crate::record::{records, seal, unseal};
 
 /// More than a pack and a manifest hold together.
@@ -90,7 +90,7 @@ impl Cache {
         action: &Action,
         name: Digest,
         stat_cache: &mut StatCache,
-        work_has: &dyn Fn(&Path) -> bool,
+        fit: Fit<T>,
     ) -> Option<Candidate<T>> {
         let team = self.store.team.as_ref()?;
         let offer = team.take_offer(name)?;
@@ -98,7 +98,7 @@ impl Cache {
             let mut candidate = Candidate { is_from_team: true, ..unseal(record, name)? };
             let note =
                 |miss: Miss| _ = team.misfits.lock().unwrap().entry(name).or_insert(miss.reason);
-            self.check(action, &mut candidate, stat_cache, work_has).map_err(note).ok()?;
+            self.check(action, &mut candidate, stat_cache, fit).map_err(note).ok()?;
             Some(candidate)
         });
         found.inspect(|candidate| self.add(name, candidate))

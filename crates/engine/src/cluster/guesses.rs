@@ -80,9 +80,10 @@ impl Scout<'_> {
         if wait_for_core(self.away, self.stopper) {
             let (stopper, observer) = (self.stopper, Some(&mut log as _));
             // What it read up to a failure is still a fair guess.
-            let _ = self
-                .executor
-                .run(&action, &mut Attempt { miss: None, stopper, away: None, observer });
+            let _ = self.executor.run(
+                &action,
+                &mut Attempt { miss: None, stopper, away: None, spare: None, observer },
+            );
         }
         self.away.set_need(None);
         let seen = log.answers(cwd).into_iter();

@@ -159,7 +159,8 @@ impl Journey<'_, '_> {
         thread::scope(|scope| {
             let run = || {
                 let observer = observer.map(|observer| observer as _);
-                let mut attempt = Attempt { miss: None, stopper: &stopper, away: None, observer };
+                let mut attempt =
+                    Attempt { miss: None, stopper: &stopper, away: None, spare: None, observer };
                 *ran.lock().unwrap() = Some(home.run(action, &mut attempt));
             };
             let Ok(racer) = thread::Builder::new().spawn_scoped(scope, run) else { return };

@@ -40,8 +40,13 @@ pub fn work_for_cluster(settings: Settings) -> Result<bool, Failure> {
     }
 
     let (mut log, stopper) = (Log::new(&action, work.path(), job.minds_clock), Stopper::default());
-    let mut attempt =
-        Attempt { miss: None, stopper: &stopper, away: None, observer: Some(&mut log) };
+    let mut attempt = Attempt {
+        miss: None,
+        stopper: &stopper,
+        away: None,
+        spare: None,
+        observer: Some(&mut log),
+    };
     let result = LocalExecutor(workspace.clone()).run(&action, &mut attempt)?;
     let succeeded = result.outcome == Outcome::Succeeded;
     if succeeded && !log.is_watched {

@@ -18,7 +18,9 @@ use warpcc_base::words::{Word, word};
 use warpcc_base::{Environment, Error, Result};
 use warpcc_fatbin::{Arch, PtxVersion};
 
-use crate::request::{ArchFlag, Dialect, Form, ImageFlag, Input, Mark, PtxasChoice, Request, Show};
+use crate::request::{
+    ArchFlag, Dialect, Form, ImageFlag, Input, Mark, PtxasChoice, Request, Show, When,
+};
 use crate::tokens::{Shape, tokenize};
 
 pub use own::{OWN_FLAGS, OwnFlag};
@@ -283,6 +285,10 @@ fn lower_own(request: &mut Request, own: Own, token: &Token) -> Result<()> {
         Own::Rules => controls.rules_file = Some(value.into()),
         Own::Toolkit => request.toolkit = Some(value.to_owned()),
         Own::NoPch => request.no_pch = true,
+        Own::ReuseDeviceCode => {
+            request.reuse_device_code =
+                When::parse(&text).ok_or_else(|| invalid("auto, always or never"))?;
+        }
         Own::PrintPlan if value == "json" => request.show = Some(Show::Json),
         Own::PrintPlan => return Err(invalid("json")),
         Own::Explain => request.explain = true,

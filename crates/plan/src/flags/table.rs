@@ -67,6 +67,7 @@ pub enum Own {
     PtxasVersion,
     Rules,
     NoPch,
+    ReuseDeviceCode,
     PrintPlan,
     Explain,
     Trace,

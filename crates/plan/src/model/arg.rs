@@ -33,6 +33,10 @@ pub enum Meaning {
     Debug,
     LineInfo,
     DebugPrefixMap,
+    /// A prefix map for `__FILE__`, for coverage, or for all.
+    PrefixMap,
+    /// What makes a clang pass write its IR on the way.
+    IrDump,
     /// The working folder, for debug information and coverage.
     WorkingFolder,
     /// The command line, for the object to hold.
@@ -66,6 +70,8 @@ pub enum Meaning {
     ResourceFolder,
     Include,
     PrecompiledHeader,
+    /// How much of the source that header stands for.
+    Preamble,
 
     // Fatbins.
     Image,

@@ -10,6 +10,8 @@ use super::{Arg, Meaning, Syntax};
 pub struct Effects {
     /// The result may hold the working folder's path.
     pub records_folder: bool,
+    /// It may hold a path in a form that cannot be searched for, such as a hash.
+    pub hides_paths: bool,
     /// The object depends on the fatbin's size, or keeps it where it cannot be replaced.
     pub needs_fatbin: bool,
     /// Further files, or data in the output, may be named after the output.
@@ -30,12 +32,17 @@ const PLAIN_HOST_FLAGS: &[&str] = &[
 ];
 const NOT_PLAIN_AFTER_ALL: &[&str] = &["-Wa,", "-Wp,", "-mcmodel"];
 
-/// Parts of the names of clang's flags that record the working folder, or load code that might.
+/// Parts of the names of clang's flags that record the working folder, or load code that might. Debug
+/// information does too, but as plain text.
 #[rustfmt::skip]
 const RECORD_FOLDER: &[&str] = &[
-    "debug-info", "coverage", "profile", "absolute", "module", "plugin", "-load", "-Rpass", "opt-record",
+    "coverage", "profile", "absolute", "module", "plugin", "-load", "-Rpass", "opt-record",
     "-emit-pch", "-emit-ast", "-ast-dump", "-analyze", "-flto", "openmp", "record-command-line", "-cc1as",
 ];
+
+/// These hash or pack the paths of sources.
+const HIDE_PATHS: &[&str] =
+    &["-funique-", "sanitize", "xray", "-fembed-", "compress", "-fgpu-rdc", "-emit-llvm"];
 
 #[rustfmt::skip]
 const NEED_FATBIN: &[&str] = &[
@@ -53,6 +60,7 @@ const SHARE_SIDE_FILE: &[&str] = &[
 impl Effects {
     pub const OPAQUE: Self = Self {
         records_folder: true,
+        hides_paths: true,
         needs_fatbin: true,
         names_output: true,
         shares_side_file: false,
@@ -70,12 +78,19 @@ impl Effects {
                     begins_with_any(flag, PLAIN_HOST_FLAGS)
                         && !begins_with_any(flag, NOT_PLAIN_AFTER_ALL)
                 };
-                let others = args.iter().filter(|arg| arg.meaning != Meaning::Operand);
+                let is_idle = |arg: &Arg| {
+                    matches!(
+                        arg.meaning,
+                        Meaning::Operand | Meaning::PrefixMap | Meaning::DebugPrefixMap
+                    )
+                };
+                let others = args.iter().filter(|arg| !is_idle(arg));
                 let others: Vec<&Arg> = others.filter(|arg| !is_plain(&arg.name())).collect();
                 let is_debug =
                     |arg: &&Arg| arg.meaning == Meaning::Debug && !arg.text().has("split");
                 Self {
                     records_folder: !others.is_empty(),
+                    hides_paths: !others.iter().all(|arg| is_debug(arg) && !arg.text().begins("z")),
                     // Debug information, for one, holds the fatbin's length.
                     needs_fatbin: !others.is_empty(),
                     names_output: !others.iter().all(is_debug),
@@ -90,16 +105,19 @@ impl Effects {
                         Meaning::Operand
                             | Meaning::WorkingFolder
                             | Meaning::Define
+                            | Meaning::PrefixMap
                             | Meaning::Warning
                     )
                 };
                 let names = args.iter().filter(counts).map(Arg::name);
                 // One search of them all is much quicker than one of each.
                 let names: OsString = names.flat_map(|flag| [flag, " ".as_ref()]).collect();
+                let has =
+                    |parts: &[&str]| parts.iter().any(|it| contains(names.as_encoded_bytes(), it));
+                let records = has(RECORD_FOLDER);
                 Self {
-                    records_folder: RECORD_FOLDER
-                        .iter()
-                        .any(|it| contains(names.as_encoded_bytes(), it)),
+                    records_folder: records || has(&["debug-info"]),
+                    hides_paths: records || has(HIDE_PATHS),
                     needs_fatbin: flags().any(|flag| begins_with_any(flag, NEED_FATBIN)),
                     shares_side_file: shares_side_file(),
                     ..Self::default()

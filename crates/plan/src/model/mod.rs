@@ -15,4 +15,4 @@ pub use images::Image;
 pub use names::{Names, plain_name};
 pub use plan::{Delivery, Plan, Round, Sequel};
 pub use spellings::Syntax;
-pub use step::{Builtin, Kind, Program, Resume, Step};
+pub use step::{Builtin, Kind, Program, Resume, Reuse, Step};

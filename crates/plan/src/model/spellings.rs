@@ -45,6 +45,7 @@ const CLANG_PASS: &[Row<Meaning>] = &[
     ("-fgpu-rdc", Switch, Relocatable),
     ("-debug-info-kind=", Prefix, Debug),
     ("-fdebug-prefix-map=", Prefix, DebugPrefixMap),
+    ("-fmacro-prefix-map= -fcoverage-prefix-map=", Prefix, PrefixMap),
     ("-fdebug-compilation-dir= -fcoverage-compilation-dir=", Prefix, WorkingFolder),
     ("-record-command-line -dwarf-debug-flags", Separate, RecordedCommand),
     ("-cuid=", Prefix, UnitId),
@@ -65,6 +66,7 @@ const CLANG_PASS: &[Row<Meaning>] = &[
     ("-resource-dir", Separate, ResourceFolder),
     ("-include", Separate, Include),
     ("-include-pch", Separate, PrecompiledHeader),
+    ("-preamble-bytes=", Prefix, Preamble),
 ];
 
 #[rustfmt::skip]
@@ -74,6 +76,7 @@ const GNU: &[Row<Meaning>] = &[
     ("-S", Switch, EmitAssembly),
     ("-g", Prefix, Debug),
     ("-fdebug-prefix-map=", Prefix, DebugPrefixMap),
+    ("-ffile-prefix-map= -fmacro-prefix-map=", Prefix, PrefixMap),
     ("-DFATBINFILE=", Prefix, LinkedFatbin),
 ];
 

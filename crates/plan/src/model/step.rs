@@ -5,8 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use warpcc_base::words::{Word, Words};
 
-use warpcc_action::{Caching, Placement, Printed};
-use warpcc_base::words::file_name;
+use std::sync::Arc;
+
+use warpcc_action::{Bindings, Caching, Placement, Printed};
+use warpcc_base::words::{file_name, join};
 use warpcc_fatbin::Arch;
 
 use super::titles;
@@ -76,6 +78,10 @@ pub struct Step {
     /// Many later builds will read its outputs.
     pub is_read_often: bool,
     pub resume: Option<Resume>,
+    /// Its code may be taken from an earlier version that has the same IR.
+    pub reuse: Option<Reuse>,
+    /// The names that differ in another checkout.
+    pub bindings: Arc<Bindings>,
 }
 
 /// How a step may be saved part-way, and resumed.
@@ -85,6 +91,13 @@ pub struct Resume {
     pub text: PathBuf,
     /// Its images may serve other sources.
     pub is_shared: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reuse {
+    /// An output of a step that takes about as long as this one's front end.
+    pub yardstick: Option<PathBuf>,
+    pub is_forced: bool,
 }
 
 impl Kind {
@@ -161,6 +174,8 @@ impl Step {
             weight: kind.weight(),
             is_read_often: false,
             resume: None,
+            reuse: None,
+            bindings: Arc::default(),
         }
     }
 
@@ -178,7 +193,12 @@ impl Step {
     /// Makes this step part of the work on `other`'s source and arch.
     #[must_use]
     pub fn beside(self, other: &Step) -> Self {
-        Self { source: other.source.clone(), arch: other.arch, ..self }
+        Self {
+            source: other.source.clone(),
+            arch: other.arch,
+            bindings: other.bindings.clone(),
+            ..self
+        }
     }
 
     /// `None` for a builtin.
@@ -281,6 +301,16 @@ impl Step {
         let number =
             |name| words.iter().find_map(|it| OsStr::to_str(it.after(name)?)?.parse().ok());
         number("-D__CUDACC_VER_MAJOR__=").zip(number("-D__CUDACC_VER_MINOR__="))
+    }
+
+    /// Makes a clang pass write its IR too, before anything has removed a call.
+    pub fn dump_ir(&mut self, folder: PathBuf, ir: PathBuf) {
+        let is_optimised = self.value(Meaning::Optimisation).is_some_and(|level| *level != *"0");
+        let first = if is_optimised { "annotation2metadata" } else { "always-inline" };
+        let dump = [join("-print-before=", first), join("-ir-dump-directory=", &folder)];
+        let words = dump.into_iter().flat_map(|option| ["-mllvm".into(), option]);
+        self.args.splice(1..1, words.map(|word| Arg::word(Meaning::IrDump, [Piece::Text(word)])));
+        self.renamed = Some((folder, ir));
     }
 
     pub fn is_clang_pass(&self) -> bool {

@@ -1,5 +1,6 @@
 //! From the compiler's plan to warpcc's.
 
+pub mod checkout;
 pub mod controls;
 pub mod failures;
 pub mod link;

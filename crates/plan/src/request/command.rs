@@ -63,12 +63,28 @@ pub struct Request {
     pub search_args: Vec<OsString>,
     pub controls: Controls,
     pub no_pch: bool,
+    pub reuse_device_code: When,
 
     pub show: Option<Show>,
     pub verbose: bool,
     pub explain: bool,
     pub trace: Option<PathBuf>,
     pub no_colour: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum When {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+impl When {
+    pub fn parse(text: &str) -> Option<Self> {
+        let all = [("auto", Self::Auto), ("always", Self::Always), ("never", Self::Never)];
+        all.into_iter().find(|(name, _)| *name == text).map(|(_, when)| when)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,6 +5,6 @@ mod controls;
 mod rules;
 mod setting;
 
-pub use command::{ArchFlag, Dialect, Input, Mark, Request, Show};
+pub use command::{ArchFlag, Dialect, Input, Mark, Request, Show, When};
 pub use controls::{Controls, Form, ImageFlag};
 pub use setting::{PtxasChoice, Setting};

@@ -44,7 +44,7 @@ impl Start {
             takes_macros: pass.takes_macros,
         })?;
         let contents = cuts.read.iter().map(|(_, hash)| word(hash.as_bytes()));
-        let version = fingerprint(contents.chain([pass.source.as_os_str()]));
+        let version = fingerprint(contents.chain([pass.name.as_os_str()]));
         Some(Self { search, cuts, version })
     }
 }
@@ -54,7 +54,7 @@ impl Candidate {
         Chooser {
             memory,
             family: &self.pass.family,
-            source: self.pass.source.as_os_str(),
+            source: &self.pass.name,
             version: &self.start.version,
             cuts: &self.start.cuts.all,
         }

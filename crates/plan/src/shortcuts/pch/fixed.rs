@@ -1,55 +1,22 @@
-//! Which headers are fixed: clang's own, the standard library's and the toolkit's. No other is ever
-//! precompiled.
+//! The step that makes sure that only fixed headers went into a precompiled one.
 
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use warpcc_base::words::{Word, Words, contains, fingerprint, join, word};
+use warpcc_action::Bindings;
+use warpcc_base::words::{Word, Words, contains, join, word};
 
 use super::directives::is_word;
-use super::text::listed_files;
+use super::text::{listed_files, portable_fingerprint};
 use crate::builtins::io::{Outcome, read, split, write_output};
+use crate::fixed::Fixed;
 use crate::model::{Builtin, Step};
 
 pub const AUDIT: Builtin = Builtin { name: "check-headers", run: audit };
 
-/// The files and folders of the C library and the toolkit. Other libraries are installed among them.
-const NAMES: &str = include_str!("fixed_headers.txt");
-
 /// These differ when a header is compiled apart from its source, or are not saved with it.
 const UNSAVED: &[&str] = &["__BASE_FILE__", "__INCLUDE_LEVEL__", "pragma clang deprecated"];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fixed {
-    /// clang's folders and the C++ library's, which hold nothing else.
-    pub whole: Vec<PathBuf>,
-    /// The C library's and the toolkit's, where only the listed names count.
-    pub shared: Vec<PathBuf>,
-}
-
-impl Fixed {
-    pub fn has(&self, file: &Path) -> bool {
-        let is_listed = |top: &[u8]| NAMES.split_whitespace().any(|name| name.as_bytes() == top);
-        let is_within_listed = |name: PathBuf| {
-            name.ancestors().any(|part| is_listed(part.as_os_str().as_encoded_bytes()))
-        };
-        self.whole.iter().any(|folder| name_within(folder, file).is_some())
-            || self.shared.iter().filter_map(|it| name_within(it, file)).any(is_within_listed)
-    }
-}
-
-/// `None` if the file is elsewhere, or its path leads out of the folder again.
-fn name_within(folder: &Path, file: &Path) -> Option<PathBuf> {
-    let mut name = PathBuf::new();
-    for part in file.strip_prefix(folder).ok()?.components() {
-        match part {
-            Component::ParentDir => name.pop().then_some(())?,
-            part => name.push(part),
-        }
-    }
-    Some(name)
-}
 
 /// Fails unless all that went into a header is fixed, and writes a digest of it. `own` is the flags
 /// and directives that it was built with. `guards` are macros that a plain pass would have defined on
@@ -57,7 +24,7 @@ fn name_within(folder: &Path, file: &Path) -> Option<PathBuf> {
 pub fn audit_step<'a>(
     header: &Path,
     depfile: &Path,
-    fixed: &Fixed,
+    (fixed, bindings): (&Fixed, &Bindings),
     own: &[u8],
     guards: impl Iterator<Item = &'a [u8]>,
 ) -> Step {
@@ -65,7 +32,8 @@ pub fn audit_step<'a>(
     options.extend(fixed.whole.iter().map(|folder| join("--whole=", folder)));
     options.extend(fixed.shared.iter().map(|folder| join("--shared=", folder)));
     options.extend(guards.map(|guard| join("--guard=", word(guard))));
-    let output = header.with_extension(fingerprint(options.iter().map(OsString::as_os_str)));
+    let output = header
+        .with_extension(portable_fingerprint(options.iter().map(OsString::as_os_str), bindings));
     // The header stands for the files that it was made from.
     AUDIT.step(options, &output, [depfile, header])
 }
@@ -104,22 +72,4 @@ fn has_word(text: &[u8], word: &[u8]) -> bool {
         (is_edge(text[..at].last()) || text[..at].ends_with(b"-D"))
             && is_edge(text.get(at + word.len()))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn other_libraries_among_the_fixed_ones_are_told_apart() {
-        let (whole, shared) = (vec!["/usr/include/c++/12".into()], vec!["/usr/include".into()]);
-        let fixed = Fixed { whole, shared };
-        let has = |name: &str| fixed.has(&Path::new("/usr/include").join(name));
-        for name in ["c++/12/vector", "stdio.h", "sys/time.h", "cub/block/../config.cuh"] {
-            assert!(has(name), "{name}");
-        }
-        for name in ["Eigen/Core", "cudnn.h", "sys/acl.h", "cub/../z3.h", "c++/12/../../z3.h"] {
-            assert!(!has(name), "{name}");
-        }
-    }
 }

@@ -6,7 +6,7 @@ mod choice;
 mod directives;
 mod fixed;
 mod ir_checks;
-mod pass;
+pub(super) mod pass;
 mod prefix;
 mod review;
 mod search;

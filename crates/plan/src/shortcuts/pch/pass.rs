@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use warpcc_action::is_work;
-use warpcc_base::words::{Word, contains, fingerprint};
+use warpcc_base::words::{Word, contains};
 
 use super::search::Search;
-use crate::model::{Arg, Meaning, Step};
+use super::text::portable_fingerprint;
+use crate::model::{Arg, Meaning, Piece, Step};
 
 const PRELUDE: &str = "__clang_cuda_runtime_wrapper.h";
 
@@ -24,8 +25,8 @@ const UNFIT: &[&str] = &[
     "stack-usage", "opt-record", "-fexperimental", "-fincremental", "implicit-host-device",
     "-print-", "ir-dump",
 ];
-/// The first names a folder and nothing else, and the last comes with C++20.
-const HARMLESS: &[&str] = &["-fcoverage-prefix-map=", "-fno-implicit-modules", "-isysroot"];
+/// The first comes with C++20, and the second names a folder and nothing else.
+const HARMLESS: &[&str] = &["-fno-implicit-modules", "-isysroot"];
 const UNFIT_EXACTLY: &[&str] = &["-E", "-H", "-v", "-MG", "-MV"];
 const UNFIT_WARNINGS: &[&str] = &["everything", "documentation", "unsafe-buffer", "system-headers"];
 /// Any more would describe declarations, and clang describes those of a precompiled header differently.
@@ -42,6 +43,8 @@ const PER_SOURCE: &[Meaning] = &[
 #[derive(Clone)]
 pub struct Pass {
     pub source: PathBuf,
+    /// The source, as notes know it in every checkout.
+    pub name: OsString,
     pub output: PathBuf,
     /// Its arguments, less the action, the source and all that is particular to the source.
     pub shared: Vec<Arg>,
@@ -53,23 +56,30 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub fn of(step: &Step) -> Option<Self> {
-        let [args @ .., language, source] = step.args.as_slice() else { return None };
-        let source = source.value.first()?.as_input()?;
-        let fits = step.is_clang_pass()
+    /// Whether its front end only parses a source, in the usual way.
+    pub fn suits(step: &Step) -> bool {
+        let [args @ .., language, source] = step.args.as_slice() else { return false };
+        step.is_clang_pass()
             && !step.in_order
             && (language.meaning == Meaning::Language && language.text() == OsStr::new("cuda"))
-            && step.source.as_deref() == Some(source)
+            && step.source.is_some()
+            && step.source.as_deref() == source.value.first().and_then(Piece::as_input)
             && (step.has(Meaning::EmitAssembly) || step.has(Meaning::EmitObject))
-            && are_fit(args);
-        let shared = args.iter().filter(|arg| !PER_SOURCE.contains(&arg.meaning));
-        let shared: Vec<Arg> = fits.then(|| shared.cloned().collect())?;
+            && are_fit(args)
+    }
+
+    pub fn of(step: &Step) -> Option<Self> {
+        let source = step.source.as_deref().filter(|_| Self::suits(step))?;
+        let args = step.args.iter().take(step.args.len() - 2);
+        let shared: Vec<Arg> =
+            args.filter(|arg| !PER_SOURCE.contains(&arg.meaning)).cloned().collect();
         let words: Vec<OsString> = shared.iter().flat_map(Arg::words).collect();
         let words = words.iter().map(OsString::as_os_str).chain([step.tool_path()?.as_os_str()]);
         Some(Self {
             source: source.into(),
             output: step.output().filter(|output| is_work(output))?.into(),
-            family: fingerprint(words),
+            name: step.bindings.hide(source.as_ref()),
+            family: portable_fingerprint(words, &step.bindings),
             search: Search::of(step),
             has_prelude: step.has(Meaning::Include),
             // clang looks for unused macros only in the source itself.
@@ -109,7 +119,10 @@ fn is_fit(arg: &Arg) -> bool {
         Meaning::Include => *value() == *PRELUDE,
         Meaning::UserFolder => *value() != *"-",
         Meaning::SystemFolder => !value().begins("-"),
-        Meaning::PrecompiledHeader | Meaning::RecordedCommand | Meaning::HostIr => false,
+        Meaning::PrecompiledHeader
+        | Meaning::Preamble
+        | Meaning::RecordedCommand
+        | Meaning::HostIr => false,
         Meaning::EmitIr | Meaning::Lto => false,
         _ => true,
     }

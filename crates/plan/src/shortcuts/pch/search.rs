@@ -7,7 +7,7 @@ use warpcc_base::words::{contains, word};
 use warpcc_toolkit::stand_ins::STAND_INS;
 
 use super::directives::Include;
-use super::fixed::Fixed;
+use crate::fixed::Fixed;
 use crate::model::{Meaning, Step};
 
 /// The fixed headers that emit nothing whose order could matter, and use no device variable from host
@@ -51,16 +51,8 @@ impl Search {
                 system.push(folder);
             }
         }
-        let resources = pass.value(Meaning::ResourceFolder);
-        let is_compilers = |folder: &PathBuf| {
-            resources.as_ref().is_some_and(|resources| folder.starts_with(resources))
-                || folder.iter().rev().take(3).any(|part| part == "c++")
-        };
-        let own = folders(Meaning::OwnFolder);
-        let is_own = |folder: &&PathBuf| own.contains(folder) && !folder.ends_with("local/include");
-        let (whole, shared) = system.iter().filter(is_own).cloned().partition(is_compilers);
         let (quoted, user) = (folders(Meaning::QuoteFolder), folders(Meaning::UserFolder));
-        Self { quoted, user, system, fixed: Fixed { whole, shared } }
+        Self { quoted, user, system, fixed: Fixed::of(pass) }
     }
 
     /// Looks at the folders themselves. `None` if headers in them cannot be precompiled.

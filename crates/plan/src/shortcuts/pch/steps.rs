@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use warpcc_action::WORK;
-use warpcc_base::words::{Word, contains, fingerprint, join, word};
+use warpcc_base::words::{Word, contains, fingerprint, word};
 
-use super::fixed::{Fixed, audit_step};
+use super::fixed::audit_step;
 use super::ir_checks::{compare_step, suspects_step};
 use super::pass::Pass;
 use super::prefix::Cut;
 use super::search::Origin;
 use super::text::{ANY_FOLDER, splice_step, text_step};
+use crate::fixed::Fixed;
 use crate::model::{Arg, Effects, Kind, Meaning, Piece, Step};
 
 /// Follows the headers in a check, to show the state that they leave behind.
@@ -107,7 +108,8 @@ impl Builder<'_> {
         let words: Vec<_> = args.flat_map(Arg::words).filter(|word| !word.begins("/")).collect();
         let own: Vec<_> = words.iter().map(|word| word.as_encoded_bytes()).chain([text]).collect();
         let guards = self.cut.open.iter().filter_map(|open| open.guard.as_deref());
-        audit_step(header, depfile, self.fixed, &own.join(&b' '), guards).beside(self.step)
+        audit_step(header, depfile, (self.fixed, &self.step.bindings), &own.join(&b' '), guards)
+            .beside(self.step)
     }
 
     /// Instantiating the header's templates early changes the order in which they are emitted, which
@@ -141,13 +143,8 @@ impl Builder<'_> {
         let (dumps, ir) = (self.own_file(".dumps"), self.own_file(".ll"));
         let mut step = self.step.clone();
         give_header(&mut step, header, self.cut.skipped);
-        // These come before anything that removes a call.
-        let is_optimised = step.value(Meaning::Optimisation).is_some_and(|level| *level != *"0");
-        let first = if is_optimised { "annotation2metadata" } else { "always-inline" };
-        let dump = [join("-print-before=", first), join("-ir-dump-directory=", &dumps)];
-        step.args
-            .splice(1..1, dump.into_iter().flat_map(|it| [Arg::other("-mllvm"), Arg::other(it)]));
-        (step.renamed, step.weight) = (Some((dumps, ir.clone())), 2);
+        step.dump_ir(dumps, ir.clone());
+        step.weight = 2;
         let search = suspects_step(&ir, &self.pass.output, suspects).beside(self.step);
         let Some(wanted) = step.file(Meaning::Depfile).map(PathBuf::from) else {
             return vec![step, search];
@@ -176,7 +173,8 @@ impl Builder<'_> {
 
 /// Not `-fno-validate-pch`, with which clang forgets `__COUNTER__` and defines each `-D` again.
 fn give_header(pass: &mut Step, header: &Path, skipped: usize) {
-    pass.args
-        .splice(1..1, (skipped > 0).then(|| Arg::other(format!("-preamble-bytes={skipped},1"))));
+    if skipped > 0 {
+        pass.prepend(Meaning::Preamble, Piece::text(format!("{skipped},1")));
+    }
     pass.prepend(Meaning::PrecompiledHeader, Piece::input(header));
 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use warpcc_action::WORK;
+use warpcc_action::{Bindings, WORK};
 use warpcc_base::words::{fingerprint, lines, replace, word};
 
 use crate::builtins::depfile::{Rule, escape};
@@ -24,6 +24,16 @@ const COLUMNS: usize = 75;
 /// A file that always exists, spelled differently for each number.
 pub fn marker(number: usize) -> String {
     format!("/dev/{}null", "/".repeat(number + 1))
+}
+
+/// The same in every checkout.
+pub fn portable_fingerprint<'a>(
+    words: impl Iterator<Item = &'a OsStr>,
+    bindings: &Bindings,
+) -> String {
+    fingerprint([
+        &*bindings.hide(&words.flat_map(|word| [word, OsStr::new("\0 ")]).collect::<OsString>())
+    ])
 }
 
 /// The step, and the file that it writes.

@@ -1,0 +1,125 @@
+//! What a costly action leaves for its later versions.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warpcc_action::{Action, Bindings, Cutoff, Digest, Miss, Program};
+
+use crate::Cache;
+use crate::artifacts::Artifact;
+use crate::blob::Blob;
+use crate::entry::Entry;
+use crate::files::StatCache;
+use crate::manifest::Candidate;
+use crate::text::Text;
+
+/// Its candidate depends on the tool, and not on the sources.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Version {
+    /// Of the whole action. It has no messages once they are known to be the front end's.
+    pub entry: Entry,
+    /// For a probe, if its IR is not known.
+    pub inputs: Vec<Input>,
+    pub ir: Option<Digest>,
+    /// The bindings that this was the IR under.
+    pub probed: Bindings,
+    pub probe_time: Option<Duration>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Input {
+    path: OsString,
+    blob: Option<Blob>,
+    text: Option<Text>,
+}
+
+impl Input {
+    pub fn of(artifact: &Artifact) -> Self {
+        Self {
+            path: artifact.path.clone().into(),
+            blob: artifact.blob,
+            text: artifact.text.clone(),
+        }
+    }
+
+    /// `None` unless it is one of the action's.
+    pub fn artifact(&self, action: &Action) -> Option<Artifact> {
+        let path = action.inputs.iter().find(|input| **input == self.path)?;
+        Some(Artifact::new(path, self.blob.map(|blob| (blob, self.text.as_ref())), action))
+    }
+}
+
+/// All versions of one action.
+pub struct Versions<'a> {
+    pub cache: &'a Cache,
+    pub action: &'a Action,
+    pub cutoff: &'a Cutoff,
+    name: Digest,
+}
+
+impl<'a> Versions<'a> {
+    pub fn of(cache: &'a Cache, action: &'a Action) -> Option<Self> {
+        let cutoff = action.cutoff.as_ref()?;
+        let command =
+            warpcc_action::Command { args: cutoff.back_end.clone(), ..action.command()?.clone() };
+        let back_end = Action {
+            outputs: vec![cutoff.code.clone()],
+            relocation: action.relocation.clone(),
+            located: action.located,
+            ..Action::new("", Program::Command(command), action.caching)
+        };
+        let name = Digest::of(&("versions", cache.key(&back_end, Vec::new()).ok()?));
+        Some(Self { cache, action, cutoff, name })
+    }
+
+    /// The newest that was made by this tool, and is wanted.
+    pub fn find(&self, is_wanted: impl Fn(&Version) -> bool) -> Option<Candidate<Version>> {
+        self.cache.find_waiting(self.name, || self.find_here(&is_wanted))
+    }
+
+    pub fn find_here(&self, is_wanted: impl Fn(&Version) -> bool) -> Option<Candidate<Version>> {
+        let fit = |Candidate { entry: version, .. }: &mut Candidate<Version>| {
+            let mut searches = version.entry.searches.iter();
+            let is_same_tool =
+                searches.all(|it| self.cache.searcher(self.action, it.variable).agrees_with(it));
+            (is_wanted(version) && is_same_tool)
+                .then_some(())
+                .ok_or_else(|| Miss::plain(Miss::LOST))
+        };
+        self.cache.find(self.action, self.name, &mut StatCache::default(), &fit).ok()
+    }
+
+    pub fn add(&self, candidate: &Candidate<Version>) {
+        let Version { entry, inputs, .. } = &candidate.entry;
+        let code = entry.output(&self.cutoff.code).map(|(blob, _)| blob);
+        self.cache.add(self.name, candidate);
+        self.cache.share(
+            self.action,
+            self.name,
+            candidate,
+            inputs.iter().filter_map(|it| it.blob).chain(code),
+        );
+    }
+
+    pub fn digest(&self, ir: Blob) -> Option<Digest> {
+        Some((self.cutoff.digest)(&self.cache.store.load(&ir)?.into_bytes().ok()?))
+    }
+
+    /// Whether the probe wrote and printed all that the whole action did, but for the code.
+    pub fn agree(&self, whole: &Entry, probe: &Entry) -> bool {
+        let is_own = |path: &OsString| {
+            *path == self.cutoff.code || self.cutoff.dump.as_ref().is_some_and(|it| it == path)
+        };
+        let others = |entry: &Entry| -> Vec<_> {
+            let paths = entry.outputs.iter().map(|(path, _)| path).filter(|path| !is_own(path));
+            let key = |path: &OsString| {
+                Artifact::new(path.as_ref(), entry.output(path.as_ref()), self.action)
+                    .key(self.action)
+            };
+            paths.map(|path| (path.clone(), key(path))).collect()
+        };
+        (&whole.stdout, &whole.stderr) == (&probe.stdout, &probe.stderr)
+            && others(whole) == others(probe)
+    }
+}

@@ -1,0 +1,99 @@
+//! Which of a checkout's names a new result depends on, apart from those that its outputs hold.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+
+use memchr::memmem;
+use warpcc_action::{Action, Digest, Slots, is_work};
+use warpcc_exec::WorkFolder;
+
+use crate::dependencies::State;
+use crate::key::command_text;
+use crate::observe::Findings;
+use crate::text::slots_named;
+
+pub const ALL: Slots = Slots::MAX;
+
+/// Text has no NUL this early, and programs, libraries and their indexes do.
+const HEAD: u64 = 512;
+
+/// `in_inputs` has the slots that the work files among its inputs hold.
+pub fn of(
+    action: &Action,
+    findings: &Findings,
+    in_inputs: Slots,
+    cwd: &Path,
+    work: &WorkFolder,
+) -> Slots {
+    let (relocation, bindings) = (&action.relocation, &*action.relocation.bindings);
+    if bindings.0.is_empty() || findings.scope.everything {
+        return ALL;
+    }
+    let holding = |path: &Path| {
+        let mut folders = bindings.folders();
+        folders.find(|(_, _, real)| path.starts_with(real)).map_or(0, |(slots, ..)| slots)
+    };
+    let (mut tied, mut read, mut sources, mut readers) = (findings.crossed, 0, in_inputs, 0);
+    let mut search = |text: &[u8]| {
+        let found = relocation
+            .readers
+            .iter()
+            .filter(|(word, _)| memmem::find(text, word.as_bytes()).is_some());
+        readers = found.fold(readers, |all, (_, slots)| all | slots);
+    };
+    for dependency in &findings.dependencies {
+        let path = Path::new(&dependency.path);
+        let State::Contents { digest, .. } = &dependency.state else {
+            read |= if matches!(dependency.state, State::Timed { .. }) { holding(path) } else { 0 };
+            continue;
+        };
+        read |= holding(path);
+        if relocation.is_tools.as_ref().is_some_and(|test| test.0(path)) {
+            continue;
+        }
+        let Some(text) = text_of(&cwd.join(path), *digest) else { return ALL };
+        sources |= if text.is_empty() { 0 } else { holding(path) };
+        // A file that spells out a folder, or lies above it, leads there from every checkout.
+        tied |= slots_named(bindings, &text);
+        let below = bindings.folders().filter(|(_, _, real)| {
+            !text.is_empty() && path.parent().is_some_and(|it| real.starts_with(it) && it != *real)
+        });
+        tied = below.fold(tied, |tied, (slots, ..)| tied | slots);
+        search(&without_splices(text));
+    }
+    let searched = action.inputs.iter().filter(|it| is_work(it) && !relocation.readers.is_empty());
+    for input in searched {
+        let Some(text) = text_of_work_file(&work.locate(input, cwd)) else { continue };
+        search(&text);
+    }
+    let line = command_text(action);
+    search(&line);
+    let given = slots_named(bindings, &line) | if action.located { holding(cwd) } else { 0 };
+    // A precompiled header has the names of its files, in a form that cannot be searched.
+    let unsearchable = if action.is_read_often { read } else { 0 };
+    tied | unsearchable | (readers & sources) | (!relocation.copied & (given | read | in_inputs))
+}
+
+/// Empty for a binary file. `None` if it is no longer what the action read.
+fn text_of(path: &Path, digest: Digest) -> Option<Vec<u8>> {
+    fs::metadata(path).ok()?;
+    text_of_work_file(path)
+        .map_or(Some(Vec::new()), |text| (Digest::of_bytes(&text) == digest).then_some(text))
+}
+
+/// `None` for a binary file, or none.
+fn text_of_work_file(path: &Path) -> Option<Vec<u8>> {
+    let (mut file, mut text) = (fs::File::open(path).ok()?, Vec::new());
+    (&file).take(HEAD).read_to_end(&mut text).ok()?;
+    (!text.contains(&0)).then_some(())?;
+    file.read_to_end(&mut text).ok().map(|_| text)
+}
+
+/// A backslash may end a line in the middle of a word.
+fn without_splices(mut text: Vec<u8>) -> Vec<u8> {
+    if memchr::memchr(b'\\', &text).is_some() {
+        text.retain(|byte| !b"\\\r\n".contains(byte));
+    }
+    text
+}
