@@ -103,7 +103,7 @@ impl Entry {
         let reason = match relocation.remedy {
             _ if slots == 0 => return Ok(()),
             _ if slots & Bindings::FOLDERS == 0 => {
-                "the result at hand holds a hash of another path to the source".into()
+                "the result at hand holds the module id of another path".into()
             }
             remedy => {
                 let (there, here) =

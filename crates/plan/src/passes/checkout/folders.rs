@@ -8,7 +8,7 @@ use warpcc_action::{Bindings, Slots, begins_path, is_plain, is_whole_path};
 use warpcc_base::words::Word;
 
 use crate::context::Context;
-use crate::model::Plan;
+use crate::model::{Meaning, Plan};
 
 /// The checkout, and a build folder outside it.
 pub const USERS: Slots = Bindings::folder(0) | Bindings::folder(1);
@@ -25,7 +25,14 @@ pub fn of(plan: &Plan, context: &Context) -> Bindings {
     let source = plan.steps.iter().find_map(|step| step.source.as_deref());
     let checkout = source.and_then(|source| checkout(&cwd.join(source), cwd));
     let build = nearest(cwd, ".git").or_else(|| nearest(cwd, "CMakeCache.txt")).unwrap_or(cwd);
-    let folders = [checkout, Some(build.into()), toolkit(plan, context), environment.cache_home()];
+    let is_searched = |own: &PathBuf| {
+        let args = plan.steps.iter().flat_map(|step| &step.args);
+        let mut folders =
+            args.filter(|it| matches!(it.meaning, Meaning::OwnFolder | Meaning::LastFolder));
+        folders.any(|folder| Path::new(&folder.text()).starts_with(own))
+    };
+    let own = environment.cache_home().filter(is_searched);
+    let folders = [checkout, Some(build.into()), toolkit(plan, context), own];
 
     let variables = INCLUDE_VARIABLES.iter().filter_map(|name| environment.var(name));
     let words = request.expanded_args.iter().map(OsString::as_os_str).chain(variables);
