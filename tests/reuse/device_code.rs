@@ -60,7 +60,7 @@ fn a_macro_that_only_the_host_reads_or_another_archs_code_changes_nothing() {
     in_both_dialects(|project| {
         let source = |newer: u32| {
             format!(
-                "{KERNEL}int limit() {{ return LIMIT; }}\n#if __CUDA_ARCH__ >= 900\n__device__ int newer = {newer};\n#endif\n"
+                "{KERNEL}int limit() {{ return LIMIT; }}\n__global__ void newer(int *p) {{\n#if __CUDA_ARCH__ >= 900\n*p = {newer};\n#endif\n}}\n"
             )
         };
         let arch = if project.is_nvcc() {

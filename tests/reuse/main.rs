@@ -10,7 +10,7 @@ use std::path::Path;
 use warpcc_testkit::{Cmd, Ran, Sandbox, tools};
 
 const NVCC: &str = "$CUDA/bin/nvcc -arch=sm_80";
-const CLANG: &str = "clang++-22 -Wno-unknown-cuda-version --cuda-path=$CUDA --offload-arch=sm_80";
+const CLANG: &str = "clang++-22 -Wno-unknown-cuda-version --cuda-path=$CUDA -isystem $CUDA/include/cccl --offload-arch=sm_80";
 
 /// Checkouts that are built as CMake does it, with absolute paths from a folder inside.
 struct Project {
@@ -78,8 +78,7 @@ impl Project {
             ours.map(String::from).collect::<std::collections::BTreeSet<_>>()
         };
         let bare_flags: Vec<_> = flags.split(' ').filter(|it| !it.starts_with("--reuse")).collect();
-        let cccl = if self.is_nvcc() { "" } else { "-isystem $CUDA/include/cccl" };
-        let bare = self.command("", checkout, &format!("{} {cccl}", bare_flags.join(" "))).ok();
+        let bare = self.command("", checkout, &bare_flags.join(" ")).ok();
         std::fs::rename(self.path(file("k.o")), self.path("bare.o")).unwrap();
         let expected = listed();
         let ours = self.build(checkout, flags);

@@ -56,6 +56,8 @@ impl Cutter<'_> {
         attempt.stopper.on_stop(Some(Box::new(move || both.iter().for_each(Stopper::stop))));
         let (miss, away, spare, is_probing) =
             (attempt.miss, attempt.away, attempt.spare, AtomicBool::new(true));
+        // A forced probe may well take longer than the action.
+        let spare = spare.filter(|_| !self.versions.cutoff.is_forced);
         let part = |index: usize| Attempt {
             miss,
             stopper: &stoppers[index],

@@ -142,7 +142,8 @@ impl<'a> Recorder<'a> {
         // Folders are compared loosely, since a relative entry can be spelled in several ways.
         let is_first =
             |first: &PathBuf| first == folder || (first.is_relative() && folder.is_relative());
-        if self.search_folders[0].first().is_some_and(is_first) {
+        let is_named = || self.action.command().is_some_and(|command| command.program == path);
+        if self.search_folders[0].first().is_some_and(is_first) && !is_named() {
             programs.entry(OsStr::from_bytes(name).into()).or_default();
         }
         if name.ends_with(b".so") || memchr::memmem::find(name, b".so.").is_some() {
