@@ -17,12 +17,12 @@ fn assert_same(dialect: Dialect, shortcuts: &[&str]) {
 
 #[test]
 fn clang() {
-    assert_same(Dialect::Clang, &["precompile", "embed GPU code"]);
+    assert_same(Dialect::Clang, &["precompile", "embed GPU code", "device code unchanged"]);
 }
 
 #[test]
 fn nvcc() {
-    let mut shortcuts = vec!["strip kernel bodies", "embed GPU code"];
+    let mut shortcuts = vec!["strip kernel bodies", "embed GPU code", "device code unchanged"];
     if cfg!(target_arch = "x86_64") {
         shortcuts.extend(["resume preprocess", "resume cudafe++", "resume cicc"]);
     }

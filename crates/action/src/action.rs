@@ -86,6 +86,8 @@ pub struct Command {
 #[derive(Clone, Debug)]
 pub struct Builtin {
     pub name: &'static str,
+    /// Changes whenever what it does may have.
+    pub version: &'static str,
     pub args: Vec<OsString>,
     pub run: fn(&[OsString]) -> Result<Printed, String>,
 }

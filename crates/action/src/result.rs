@@ -132,6 +132,7 @@ pub struct Miss {
 impl Miss {
     pub const FIRST: &str = "first build";
     pub const UNKEPT: &str = "last result not kept, or evicted";
+    pub const TIED: &str = "result holds another path";
     pub const LOST: &str = "entry evicted or damaged";
 
     pub fn plain(kind: &'static str) -> Self {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::fs::{FileType, Mode, OFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warpcc_action::{Action, Caching, Claim, Digest, Miss, Program};
+use warpcc_action::{Action, Caching, Claim, Digest, Miss};
 use warpcc_exec::Settings;
 use warpcc_exec::sys::locks::{self, RangeLock};
 use warpcc_exec::sys::procfs;
@@ -37,7 +37,6 @@ pub struct Cache {
     /// The working folder as the shell spells it, which compilers prefer to the real path.
     pub(crate) shell_cwd: Option<PathBuf>,
     cpu: OnceLock<Digest>,
-    own_program: OnceLock<Option<Digest>>,
     claims: OnceLock<Option<File>>,
     history: Mutex<History>,
     pub(crate) stats: Mutex<Stats>,
@@ -66,23 +65,14 @@ impl Cache {
             cwd: settings.cwd.clone(),
             shell_cwd,
             cpu: OnceLock::new(),
-            own_program: OnceLock::new(),
             claims: OnceLock::new(),
             history: Mutex::default(),
             stats: Mutex::default(),
         })
     }
 
-    pub(crate) fn key(&self, action: &Action, inputs: Vec<Option<Digest>>) -> Result<Key, Miss> {
-        let own_program = match action.program {
-            Program::Command(_) => None,
-            Program::Builtin(_) => {
-                let read = || self.digest(procfs::OWN_PROGRAM.as_ref()).ok().flatten();
-                let digest = self.own_program.get_or_init(read);
-                Some(digest.ok_or_else(|| Miss::uncacheable("warpcc cannot read itself"))?)
-            }
-        };
-        Ok(Key::new(action, inputs, own_program, action.located.then(|| self.place(action))))
+    pub(crate) fn key(&self, action: &Action, inputs: Vec<Option<Digest>>) -> Key {
+        Key::new(action, inputs, action.located.then(|| self.place(action)))
     }
 
     /// The working folder, within the checkout.

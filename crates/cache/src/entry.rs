@@ -115,6 +115,6 @@ impl Entry {
                 )
             }
         };
-        Err(Miss { kind: "path in the result", reason })
+        Err(Miss { kind: Miss::TIED, reason })
     }
 }

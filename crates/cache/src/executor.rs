@@ -84,7 +84,9 @@ impl Results for CachingExecutor {
                 self.cache.ask_team(action, name);
             }
             let last: Option<Key> = last.and_then(|last| last.decode());
-            let miss = last.as_ref().and_then(|last| key.change_from(last)).or(stale);
+            // Another checkout has the very same key, and the reason says how to share its result.
+            let tie = stale.clone().filter(|stale| stale.kind == Miss::TIED);
+            let miss = tie.or_else(|| key.change_from(last.as_ref()?)).or(stale);
             let unexplained = if last.is_some() { Miss::UNKEPT } else { Miss::FIRST };
             Pending { key: Some(name), miss: miss.or(Some(Miss::plain(unexplained))) }
         })
@@ -152,8 +154,7 @@ impl CachingExecutor {
                 None if !is_work(input) => cache.digest(&cache.cwd.join(input)).ok(),
                 artifact => artifact.map(|artifact| artifact.key(action)),
             };
-            let key =
-                cache.key(action, action.inputs.iter().map(digest).collect::<Option<_>>()?).ok()?;
+            let key = cache.key(action, action.inputs.iter().map(digest).collect::<Option<_>>()?);
             on_key(action, &key);
             let work_has = |path: &Path| written.get(path).is_some_and(|it| it.blob.is_some());
             let found =
@@ -221,7 +222,7 @@ impl CachingExecutor {
             Some(artifact) => Ok(artifact.key(action)),
             None => self.workspace.locate(input).map_or(Ok(None), |path| self.cache.digest(&path)),
         };
-        self.cache.key(action, action.inputs.iter().map(digest).collect::<Result<_, _>>()?)
+        Ok(self.cache.key(action, action.inputs.iter().map(digest).collect::<Result<_, _>>()?))
     }
 
     /// Takes a key's result from the cache.

@@ -33,8 +33,8 @@ impl Cache {
         for action in &graph.actions {
             let is_self_contained = action.outputs.iter().all(is_work)
                 && action.inputs.iter().all(|input| !is_work(input) || written.contains(input));
-            let key = self.key(action, vec![None; action.inputs.len()]).ok();
-            keys.push(key.filter(|_| is_self_contained && action.is_cacheable())?);
+            (is_self_contained && action.is_cacheable()).then_some(())?;
+            keys.push(self.key(action, vec![None; action.inputs.len()]));
             written.extend(&action.outputs);
         }
         Some(Digest::of(&keys))

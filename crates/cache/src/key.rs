@@ -14,8 +14,8 @@ use crate::variables::difference;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key {
     program: OsString,
-    /// For a builtin, the digest of the running program.
-    own_program: Option<Digest>,
+    /// Of a builtin.
+    version: String,
     arguments: Digest,
     variables: Vec<(OsString, Digest)>,
     /// `None` for an input that does not exist.
@@ -24,17 +24,12 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn new(
-        action: &Action,
-        inputs: Vec<Option<Digest>>,
-        own_program: Option<Digest>,
-        place: Option<Digest>,
-    ) -> Self {
-        let (program, cwd, stdin) = match &action.program {
+    pub fn new(action: &Action, inputs: Vec<Option<Digest>>, place: Option<Digest>) -> Self {
+        let (program, version, cwd, stdin) = match &action.program {
             Program::Command(command) => {
-                (command.program.as_os_str(), &command.cwd, &command.stdin)
+                (command.program.as_os_str(), "", &command.cwd, &command.stdin)
             }
-            Program::Builtin(builtin) => (builtin.name.as_ref(), &None, &None),
+            Program::Builtin(builtin) => (builtin.name.as_ref(), builtin.version, &None, &None),
         };
         let bindings = &action.relocation.bindings;
         let files = [&action.outputs[..], &action.scrubbed, cwd.as_slice(), stdin.as_slice()];
@@ -53,7 +48,7 @@ impl Key {
         };
         Self {
             program: bindings.hide(program),
-            own_program,
+            version: version.into(),
             arguments: Digest::of(&(lists, through_links, action.caching as u8)),
             variables: own_variables(action).map(variable).collect(),
             inputs: action
@@ -70,7 +65,7 @@ impl Key {
     pub fn change_from(&self, old: &Self) -> Option<Miss> {
         if self.program != old.program {
             Some(Miss::changed("tool changed", short(&self.program)))
-        } else if self.own_program != old.own_program {
+        } else if self.version != old.version {
             Some(Miss::changed("tool changed", "warpcc"))
         } else if self.arguments != old.arguments {
             Some(Miss::plain("arguments changed"))

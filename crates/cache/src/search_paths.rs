@@ -103,7 +103,7 @@ impl Searcher<'_> {
                 || folders.iter().any(has_own));
         let has_own_folder = self.action.command().is_some_and(|command| command.cwd.is_some());
         let is_relative = || std::env::split_paths(value).any(|folder| folder.is_relative());
-        (!is_special && !(has_own_folder && is_relative())).then_some(folders)
+        if is_special || (has_own_folder && is_relative()) { None } else { Some(folders) }
     }
 
     fn find(&self, folders: &[PathBuf], name: &OsStr) -> Option<OsString> {

@@ -56,9 +56,9 @@ pub fn of(
         sources |= if text.is_empty() { 0 } else { holding(path) };
         // A file that spells out a folder, or lies above it, leads there from every checkout.
         tied |= slots_named(bindings, &text);
-        let below = bindings.folders().filter(|(_, _, real)| {
-            !text.is_empty() && path.parent().is_some_and(|it| real.starts_with(it) && it != *real)
-        });
+        let folder = path.parent().filter(|it| it.is_absolute() && !text.is_empty());
+        let is_below = |real: &Path| folder.is_some_and(|it| real.starts_with(it) && it != real);
+        let below = bindings.folders().filter(|(.., real)| is_below(real));
         tied = below.fold(tied, |tied, (slots, ..)| tied | slots);
         search(&without_splices(text));
     }

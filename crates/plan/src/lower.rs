@@ -31,7 +31,8 @@ fn action(step: &Step) -> Action {
     }
     let program = match &step.program {
         Program::Builtin(builtin) => {
-            warpcc_action::Program::Builtin(Builtin { name: builtin.name, args, run: builtin.run })
+            let (name, version) = (builtin.name, env!("BUILTINS_VERSION"));
+            warpcc_action::Program::Builtin(Builtin { name, version, args, run: builtin.run })
         }
         Program::Tool(program) => warpcc_action::Program::Command(Command {
             program: program.clone(),

@@ -69,7 +69,7 @@ impl<'a> Versions<'a> {
             located: action.located,
             ..Action::new("", Program::Command(command), action.caching)
         };
-        let name = Digest::of(&("versions", cache.key(&back_end, Vec::new()).ok()?));
+        let name = Digest::of(&("versions", cache.key(&back_end, Vec::new())));
         Some(Self { cache, action, cutoff, name })
     }
 

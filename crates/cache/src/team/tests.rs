@@ -65,7 +65,7 @@ fn machine(project: &TempDir, server: &Server) -> (Arc<Cache>, Arc<Workspace>) {
 fn run(project: &TempDir, server: &Server) -> ActionResult {
     let _ = fs::remove_file(project.path().join("output"));
     let (cache, workspace) = machine(project, server);
-    let local = Box::new(LocalExecutor(workspace.clone()));
+    let local = Arc::new(|it: &Arc<Workspace>| Box::new(LocalExecutor(it.clone())) as _);
     let executor = CachingExecutor::new(local, cache, workspace.clone(), true);
     let graph = Graph { actions: vec![action()] };
     schedule::run(&graph, &executor, &workspace, &mut |_| {}).unwrap().remove(0)

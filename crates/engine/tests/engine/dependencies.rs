@@ -147,6 +147,10 @@ fn known_programs_depend_on_listed_variables_and_scripts_on_all() {
     // Only now does gcc search PATH, for the assembler.
     site.misses(&gcc(&["-c"]), "arguments changed");
     site.set("PATH", "/usr/bin");
+    assert_eq!(site.why(&gcc(&["-c"])), "hit");
+    let other = tempfile::tempdir().unwrap();
+    std::fs::copy("/usr/bin/as", other.path().join("as")).unwrap();
+    site.set("PATH", other.path().to_str().unwrap());
     site.misses(&gcc(&["-c"]), "PATH changed");
 }
 
@@ -297,6 +301,7 @@ fn only_the_refusal_that_a_probe_expects_is_kept() {
 fn a_builtin_depends_on_its_inputs() {
     let site = Site::new();
     let builtin = Builtin {
+        version: "1",
         name: "copy",
         args: vec![site.path("k.ptx").into(), work("out").into()],
         run: |args| {

@@ -63,6 +63,8 @@ impl Trial<'_> {
         (0..=last).try_for_each(|source| self.compare(source, "cold"))?;
         self.project.edit();
         self.compare(last, "after an edit")?;
+        self.project.shift_lines();
+        self.compare(last, "after an edit to no kernel")?;
         self.project.add_error();
         self.compare(last, "with an error")
     }
@@ -81,7 +83,7 @@ impl Trial<'_> {
         }
         let printed = self.printed(&bare);
         let warpcc = shlex::try_quote(self.warpcc.to_str().unwrap()).unwrap();
-        for (flag, again) in [("--explain", ""), ("", ", then warm")] {
+        for (flag, again) in [("--explain --reuse-device-code=always", ""), ("", ", then warm")] {
             let ours = self.compile(&format!("{warpcc} {line} {flag}"));
             let mut found = bare.differences(&ours);
             let our_printed = self.printed(&ours);
@@ -101,6 +103,9 @@ impl Trial<'_> {
             let resumed = steps.clone().filter(|step| step.contains("; resumed after"));
             let tools = resumed.filter_map(|step| step.split(' ').next());
             self.stages.extend(tools.map(|tool| format!("resume {tool}")));
+            if ours.ran.stderr.contains("; device code unchanged") {
+                self.stages.insert("device code unchanged".into());
+            }
             // A label is the stage's words, then the arch and the source.
             let is_word = |word: &&str| !word.contains(['_', '.']);
             let labels = steps.filter_map(|step| Some(step.split_once(": ran")?.0.split(' ')));

@@ -71,6 +71,8 @@ pub struct Project {
     pieces: Vec<Piece>,
     /// The sources name the fixed headers too, before their own.
     fixed_first: bool,
+    /// Host code that moves the lines below it, in the last header and in the sources.
+    shifts: [usize; 2],
 }
 
 impl Project {
@@ -96,6 +98,7 @@ impl Project {
             sources: 2 + random.below(2),
             fixed_first: random.below(2) == 0,
             may_fail: false,
+            shifts: [0; 2],
             pieces: Vec::new(),
             flags,
             templates,
@@ -132,6 +135,10 @@ impl Project {
         }
     }
 
+    pub fn shift_lines(&mut self) {
+        self.shifts[self.random.below(2)] += 1 + self.random.below(9);
+    }
+
     pub fn add_error(&mut self) {
         self.add_piece(true);
     }
@@ -147,7 +154,12 @@ impl Project {
         let Header { has_pragma_once, filler, .. } = self.headers[index];
         let includes = if index == 0 { self.fixed_includes() } else { String::new() };
         let filler: String = (0..filler).map(|n| format!("int filler{index}_{n}();\n")).collect();
-        let body = includes + &self.parts("header", |piece| piece.header == index) + &filler;
+        let shift = if index + 1 == self.headers.len() { self.shifts[0] } else { 0 };
+        let shift = (0..shift).map(|n| format!("inline int shift{n}() {{ return {n}; }}\n"));
+        let body = includes
+            + &shift.collect::<String>()
+            + &self.parts("header", |piece| piece.header == index)
+            + &filler;
         match has_pragma_once {
             true => format!("#pragma once\n{body}"),
             false => format!("#ifndef HEADER_{index}\n#define HEADER_{index}\n{body}#endif\n"),
@@ -162,6 +174,7 @@ impl Project {
                 _ => format!("#include <{n}.h>\n"),
             };
         }
+        text += &"int shifted();\n".repeat(self.shifts[1]);
         let [code, run] =
             ["source", "run"].map(|part| self.parts(part, |piece| piece.users.contains(&index)));
         // Without an external definition, nvcc draws a random id.
