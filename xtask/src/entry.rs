@@ -86,6 +86,20 @@ impl Entry {
         Ok(entry.is_cuda().then_some(entry))
     }
 
+    /// The same compile in a copy of its source tree.
+    pub fn moved(&self, tree: &Path, copy: &Path) -> Self {
+        let [tree, copy] = [tree, copy].map(|folder| format!("{}/", folder.display()));
+        let moved = |text: &str| {
+            let mut text = format!("{text}/").replace(&tree, &copy);
+            text.pop();
+            text
+        };
+        let [directory, file] =
+            [&self.directory, &self.file].map(|it| moved(&it.to_string_lossy()).into());
+        let args: Vec<String> = self.expanded.iter().map(|arg| moved(arg)).collect();
+        Self { directory, file, expanded: args.clone(), args, ..self.clone() }
+    }
+
     fn is_cuda(&self) -> bool {
         let names_cuda = |pair: &[String]| pair[0] == "-x" && matches!(&*pair[1], "cu" | "cuda");
         self.file.extension().is_some_and(|extension| extension == "cu")

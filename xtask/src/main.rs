@@ -35,6 +35,8 @@ enum Task {
     Generate(generate::Options),
     /// Time warpcc and its peers in turn
     Bench(bench::Options),
+    /// Time a project's real commits, and check the code that is reused
+    BenchCommits(bench::commits::Options),
     /// Time builds from a team cache against ccache's and sccache's, and the builds that fill it
     BenchTeam(bench::team::Options),
     /// Measure what limits the client of a cluster
@@ -53,6 +55,9 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Setup => setup::run(),
         Task::Bench(options) => setup::run().and_then(|()| bench::run(&options)),
+        Task::BenchCommits(options) => {
+            setup::run().and_then(|()| bench::commits::run_all(&options))
+        }
         Task::BenchTeam(options) => setup::run().and_then(|()| bench::team::run(&options)),
         Task::BenchCluster(options) => setup::run().and_then(|()| bench::cluster::run(&options)),
         Task::Simulate(options) => simulate::run(&options),

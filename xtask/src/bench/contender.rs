@@ -13,7 +13,7 @@ use crate::entry::Dialect;
 use crate::measure::{cpu_so_far, timed, with_memory};
 use crate::project::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Contender {
     Bare,
     Threads,
@@ -142,6 +142,14 @@ impl<'a> Runner<'a> {
             memory: memory.total.max(run.largest_process),
             warpcc_memory: memory.warpcc,
         })
+    }
+
+    /// How many steps of one kind warpcc has taken from its cache.
+    pub fn hits(&self, stage: &str) -> Result<u64> {
+        let mut stats = self.command(self.warpcc);
+        let json = stats.args(["cache", "stats", "--json"]).stdout(Stdio::piped()).output()?.stdout;
+        let stats: serde_json::Value = serde_json::from_slice(&json)?;
+        Ok(stats["stages"][stage]["hits"].as_u64().unwrap_or_default())
     }
 
     fn makefile(&self, compiles: &[Compile]) -> Result<String> {

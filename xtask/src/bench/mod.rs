@@ -1,6 +1,7 @@
 //! Times warpcc and its peers in turn, and checks that warpcc's code is the bare compiler's.
 
 pub mod cluster;
+pub mod commits;
 mod contender;
 mod table;
 pub mod team;
@@ -40,7 +41,7 @@ pub struct Options {
     /// The cold build always runs [default: all]
     #[arg(long, value_delimiter = ',')]
     scenario: Vec<Scenario>,
-    /// Also build the CUDA entries of this file, cold and with nothing changed
+    /// Also build the CUDA entries of this file. The edits are to a function added to the first
     #[arg(long, value_name = "FILE")]
     compile_commands: Vec<PathBuf>,
     /// Only the first N entries of each
@@ -78,7 +79,7 @@ pub fn run(options: &Options) -> Result {
     let mut rows: Vec<Row> = Vec::new();
     for workload in &workloads {
         if rows.last().is_none_or(|row| row.dialect != workload.dialect) {
-            println!("{}", table::heading(workload.dialect));
+            println!("{}", table::heading(workload.dialect, Contender::all(workload.dialect)));
         }
         for row in measure(workload, options, &warpcc)? {
             println!("{}", row.markdown());
@@ -106,8 +107,10 @@ fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<
         samples: BTreeMap::new(),
     };
     let mut rows: Vec<Row> = scenarios.iter().map(row).collect();
-    let folder = tempfile::tempdir()?;
-    let compiles = workload.compiles(folder.path());
+    let folders = [tempfile::tempdir()?, tempfile::tempdir()?];
+    let folder_of = |scenario| folders[usize::from(scenario == Scenario::SecondCheckout)].path();
+    let last_folder = folder_of(scenarios[scenarios.len() - 1]);
+    let last = workload.compiles(last_folder);
 
     for _ in 0..options.runs.get() {
         let mut bare_code = Vec::new();
@@ -116,11 +119,15 @@ fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<
             // Without a cache, the time depends only on how many files are compiled.
             let mut uncached: BTreeMap<usize, Sample> = BTreeMap::new();
             for (index, row) in rows.iter_mut().enumerate() {
+                // The bare compiler starts from the last state, which warpcc's objects are checked in.
+                let (edits, folder) = match contender.has_cache() {
+                    true => (&scenarios[..=index], folder_of(row.scenario)),
+                    false => (&scenarios[..], last_folder),
+                };
+                workload.write(folder, edits)?;
+                let compiles = workload.compiles(folder);
                 let edits_one = matches!(row.scenario, Scenario::KernelEdit | Scenario::HostEdit);
                 let rebuilt = if edits_one { &compiles[..1] } else { &compiles };
-                // The bare compiler starts from the last state, which warpcc's objects are checked in.
-                let edits = if contender.has_cache() { &scenarios[..=index] } else { &scenarios };
-                workload.write(folder.path(), edits)?;
                 let samples = row.samples.entry(contender).or_default();
                 if let Some(sample) = uncached.get(&rebuilt.len()) {
                     samples.push(*sample);
@@ -141,8 +148,8 @@ fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<
                 }
             }
             match contender {
-                Contender::Bare => bare_code = machine_code(&compiles)?,
-                Contender::Warpcc => check_same(&bare_code, &machine_code(&compiles)?, &compiles)?,
+                Contender::Bare => bare_code = machine_code(&last)?,
+                Contender::Warpcc => check_same(&bare_code, &machine_code(&last)?, &last)?,
                 _ => {}
             }
         }

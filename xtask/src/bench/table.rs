@@ -55,8 +55,8 @@ impl Row {
     }
 }
 
-pub fn heading(dialect: Dialect) -> String {
-    let names: Vec<&str> = Contender::all(dialect).map(Contender::name).collect();
+pub fn heading(dialect: Dialect, contenders: impl Iterator<Item = Contender>) -> String {
+    let names: Vec<&str> = contenders.map(Contender::name).collect();
     format!(
         "\n| {} | Scenario | {} | Faster by | warpcc's CPU | Less by | warpcc's MB | Less by |\n|---|---|{}",
         front_end(dialect),

@@ -2,11 +2,15 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use warpcc_testkit::tools;
 
 use crate::entry::{Dialect, Entry};
-use crate::project::Result;
+use crate::project::{Result, run};
+
+/// The copy of a real project, in the folder that it is built for.
+pub const TREE: &str = "tree";
 
 const ARCHS: [u32; 4] = [80, 86, 89, 90];
 const TYPICAL: &str = include_str!("sources/typical.cu");
@@ -36,20 +40,34 @@ pub enum Scenario {
     HostEdit,
     HeaderEdit,
     Unchanged,
+    SecondCheckout,
+    /// It has a command of its own.
+    #[value(skip)]
+    RealCommit,
 }
 
 impl Scenario {
     pub fn name(self) -> &'static str {
-        ["cold", "kernel edit", "host-only edit", "header edit", "nothing changed"][self as usize]
+        [
+            "cold",
+            "kernel edit",
+            "host-only edit",
+            "header edit",
+            "nothing changed",
+            "second checkout",
+            "a real commit",
+        ][self as usize]
     }
 }
 
 pub struct Workload {
     pub name: String,
     pub dialect: Dialect,
-    /// None for the entries of a `compile_commands.json`, which are never edited.
+    /// None for the entries of a `compile_commands.json`.
     sources: Vec<String>,
     entries: Vec<Entry>,
+    /// The top of their source tree. A copy of it is what is edited and built.
+    tree: PathBuf,
 }
 
 /// One compile: where it runs, and its words from the compiler's name on.
@@ -72,27 +90,52 @@ impl Workload {
             Kind::Heavy => ("100 heavy kernels", vec![include_str!("sources/heavy.cu").into()]),
             Kind::Project => ("12-file project", (0..FORMULAS.len()).map(typical).collect()),
         };
-        Self { name: name.into(), dialect, sources, entries: Vec::new() }
+        Self { name: name.into(), dialect, sources, entries: Vec::new(), tree: PathBuf::new() }
     }
 
     pub fn of_entries(name: &str, entries: Vec<Entry>) -> Result<Self> {
-        let dialect = entries.first().ok_or("no CUDA entry to build")?.dialect;
+        let Entry { dialect, file, .. } = entries.first().ok_or("no CUDA entry to build")?.clone();
+        let is_top =
+            |folder: &&Path| ["CMakeLists.txt", ".git"].iter().any(|it| folder.join(it).exists());
+        let tree = file
+            .ancestors()
+            .skip(1)
+            .filter(is_top)
+            .last()
+            .ok_or("its source is in no project")?
+            .into();
         Ok(Self {
             name: format!("{name}, {} files", entries.len()),
             dialect,
             sources: Vec::new(),
             entries,
+            tree,
         })
     }
 
     pub fn has(&self, scenario: Scenario) -> bool {
-        !self.sources.is_empty() || matches!(scenario, Scenario::Cold | Scenario::Unchanged)
+        !self.sources.is_empty() || scenario != Scenario::HeaderEdit
     }
 
     /// Writes the sources as they are after `edits`. The first two kinds change the first file only.
     pub fn write(&self, folder: &Path, edits: &[Scenario]) -> Result {
         let constant =
             |edit, applies| if applies && edits.contains(&edit) { "1013" } else { "1009" };
+        if let Some(first) = self.entries.first() {
+            if !folder.join(TREE).exists() {
+                run(Command::new("cp").arg("-a").arg(&self.tree).arg(folder.join(TREE)))?;
+            }
+            let [kernel, host] =
+                [Scenario::KernelEdit, Scenario::HostEdit].map(|it| constant(it, true));
+            let text = fs::read_to_string(&first.file)?;
+            return write_if_changed(
+                &first.moved(&self.tree, &folder.join(TREE)).file,
+                &format!(
+                    "{text}\nstatic __global__ void edited(int *p) {{ *p = {kernel}; }}
+                    void run_edited();\nvoid run_edited() {{ edited<<<1, {host}>>>(nullptr); }}\n"
+                ),
+            );
+        }
         let header = format!(
             "#pragma once\nconstexpr int kOffset = {};\n",
             constant(Scenario::HeaderEdit, true)
@@ -108,7 +151,9 @@ impl Workload {
 
     pub fn compiles(&self, folder: &Path) -> Vec<Compile> {
         let own = (0..self.sources.len()).map(|index| {
-            let (source, object) = (format!("k{index}.cu"), format!("k{index}.o"));
+            // CMake names its sources by absolute paths.
+            let source = format!("{}/k{index}.cu", folder.display());
+            let object = format!("k{index}.o");
             let words = compiler(self.dialect)
                 .into_iter()
                 .chain(["-O3", "-c", &source, "-o", &object].map(String::from));
@@ -120,6 +165,7 @@ impl Workload {
             }
         });
         let real = self.entries.iter().enumerate().map(|(index, entry)| {
+            let entry = entry.moved(&self.tree, &folder.join(TREE));
             let out = folder.join(index.to_string());
             let outputs = entry.outputs_in(&out).into_iter().map(|word| word.display().to_string());
             let words = [entry.compiler.clone()]
