@@ -271,6 +271,25 @@ fn files_share_the_start_of_their_includes_in_a_parallel_build() {
 }
 
 #[test]
+fn targets_share_a_header_however_they_spell_a_folder() {
+    let mut project = Project::new("");
+    project.fixed("inline int answer() { return 1; }");
+    project.sandbox.write("common/own.h", "const char *own = __FILE__;");
+    let (flags, text) = (project.flags.clone(), "#include <fixed>\n#include <own.h>\n");
+    for target in ["one", "two"] {
+        let common =
+            project.sandbox.write(format!("{target}/none"), "").with_file_name("../common");
+        project.flags = format!("{flags} '-I{}'", common.display());
+        if target == "one" {
+            assert_eq!(project.settle(text), 2);
+        }
+    }
+    project.edit("b.cu", text);
+    assert_eq!(project.explain("b.cu").matches("precompile b.cu: cached").count(), 1);
+    assert_eq!(project.compare("b.cu"), 2);
+}
+
+#[test]
 fn warnings_are_the_bare_compilers() {
     let header =
         "[[deprecated]] int old();\n#pragma clang diagnostic ignored \"-Wunused-parameter\"";

@@ -201,8 +201,8 @@ fn a_resumed_preprocessor_has_all_its_state() {
     let long = format!("#endif\n{}", "int a[] = { HERE };\n".repeat(2000));
     for rest in [
         "#endif\n#pragma pop_macro(\"KEPT\")\n  int a[] = { KEPT, __COUNTER__, HERE, __FILE_NAME__ };",
-        "int b{};\n#include <state.h>\n#include <cassert>\n#endif\nassert(b);\n#include \"near.h\"",
-        "#endif\nint a{};\n#include <open.h>\n#include \"near.h\"\n",
+        "int b{};\n#include <state.h>\n#include <cassert>\n#endif\n#include \"near.h\"\nassert(b);",
+        "#endif\nint a{};\n#include <open.h>\n#include \"near.h\"\n\n",
         "#else\nskipped\n#endif\n#line 40 \"other.cu\"\nauto s = R\"(\n\n)\"; // é\r",
         &long,
     ] {
@@ -237,8 +237,10 @@ fn the_preprocessors_image_holds_only_while_its_headers_do() {
     let mut edits = 0..;
     let mut edit = || {
         let includes = "#include <shadowed.h>\n#include <linked.h>\n#include <once.h>\n";
-        let rest =
-            format!("int a{{{}}};\n#include \"second/../second/once.h\"\n", edits.next().unwrap());
+        let rest = format!(
+            "int a{{{}}};\n#include \"second/../second/once.h\"\n\n",
+            edits.next().unwrap()
+        );
         preprocess(&sandbox, "a.cu", &format!("{includes}\n{rest}"))
     };
     says(edit(), SAVED);

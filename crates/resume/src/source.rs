@@ -33,6 +33,9 @@ impl Source {
             return Refusal::passing("its source ends with a backslash");
         }
         text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
+        if may_end_with_include(&text) {
+            return Refusal::passing("its last line may be an include");
+        }
         Ok(Self { text, head })
     }
 
@@ -53,6 +56,13 @@ impl Source {
 fn is_continued(text: &[u8]) -> bool {
     let end = text.iter().rposition(|byte| *byte > b' ').map_or(0, |last| last + 1);
     text[..end].ends_with(b"\\") || text[..end].ends_with(b"??/")
+}
+
+/// gcc 9 numbers the line after an include differently if there is none.
+fn may_end_with_include(text: &[u8]) -> bool {
+    let start = memchr::memrchr(b'\n', &text[..text.len() - 1]).map_or(0, |end| end + 1);
+    let has = |part: &&str| memmem::find(&text[start..], part.as_bytes()).is_some();
+    ["include", "import", "*/"].iter().any(has) || is_continued(&text[..start])
 }
 
 fn is_small(header: &Path) -> bool {
@@ -104,6 +114,17 @@ mod tests {
         assert_eq!(head_of("#include <a>\nauto s = R\"(\n\n)\";\n\n"), None);
         assert_eq!(head_of("#include <a>\n#define A \\ \n\n"), None);
         assert!(Source::new("#include <a>\n\nint a; \\\n".into(), ".".as_ref()).is_err());
+    }
+
+    #[test]
+    fn no_line_is_added_after_an_include() {
+        let takes = |end| {
+            Source::new(format!("#include <a>\n\nint a{{}};\n{end}").into(), ".".as_ref()).is_ok()
+        };
+        assert!(["#include <b>\n\n", "#include <b>\n#endif", ""].into_iter().all(takes));
+        assert!(
+            !["#include <b>", "#include \\\n<b>\n", "#include <b> /*\n*/\n"].into_iter().any(takes)
+        );
     }
 
     proptest! {

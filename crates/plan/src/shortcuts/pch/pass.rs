@@ -1,7 +1,7 @@
 //! Which passes can use a precompiled header, and which of their arguments it depends on.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use warpcc_action::is_work;
 use warpcc_base::words::{Word, contains};
@@ -71,8 +71,9 @@ impl Pass {
     pub fn of(step: &Step) -> Option<Self> {
         let source = step.source.as_deref().filter(|_| Self::suits(step))?;
         let args = step.args.iter().take(step.args.len() - 2);
-        let shared: Vec<Arg> =
-            args.filter(|arg| !PER_SOURCE.contains(&arg.meaning)).cloned().collect();
+        let (args, search) =
+            (args.filter(|arg| !PER_SOURCE.contains(&arg.meaning)), Search::of(step));
+        let shared: Vec<Arg> = args.map(|arg| with_real_folder(arg, &search)).collect();
         let words: Vec<OsString> = shared.iter().flat_map(Arg::words).collect();
         let words = words.iter().map(OsString::as_os_str).chain([step.tool_path()?.as_os_str()]);
         Some(Self {
@@ -80,7 +81,7 @@ impl Pass {
             output: step.output().filter(|output| is_work(output))?.into(),
             name: step.bindings.hide(source.as_ref()),
             family: portable_fingerprint(words, &step.bindings),
-            search: Search::of(step),
+            search,
             has_prelude: step.has(Meaning::Include),
             // clang looks for unused macros only in the source itself.
             takes_macros: !step.all(Meaning::Warning).any(|arg| arg.text().has("unused-macros")),
@@ -92,6 +93,18 @@ impl Pass {
         (&self.source, &self.search, self.has_prelude, self.takes_macros)
             == (&other.source, &other.search, other.has_prelude, other.takes_macros)
     }
+}
+
+/// Nothing from a project's folder goes into a header, so its spelling does not matter there. Projects
+/// name one folder by way of many others, as in `-I/src/part/../include`.
+fn with_real_folder(arg: &Arg, search: &Search) -> Arg {
+    let real = || {
+        let folder = Some(arg).filter(|arg| arg.meaning == Meaning::UserFolder)?.text();
+        let real =
+            (folder.begins("/") && folder.has("/..")).then(|| Path::new(&folder).canonicalize());
+        real?.ok().filter(|real| !search.is_within_system(real))
+    };
+    real().map_or_else(|| arg.clone(), |real| Arg { value: vec![Piece::text(real)], ..arg.clone() })
 }
 
 fn are_fit(args: &[Arg]) -> bool {

@@ -83,6 +83,10 @@ impl Search {
         (!header_map && are_tidy).then_some(self)
     }
 
+    pub fn is_within_system(&self, path: &Path) -> bool {
+        self.system.iter().any(|folder| path.starts_with(folder))
+    }
+
     pub fn find(&self, include: Include, includer: &Path, cwd: &Path) -> Option<Found> {
         let name = Path::new(word(include.name));
         let beside = includer.parent().filter(|folder| *folder != Path::new(""));
