@@ -9,7 +9,8 @@ use warpcc_testkit::tools;
 
 use crate::support::*;
 
-const NVCC_STAGES: &[&str] = &["preprocess", "cudafe++", "cicc", "ptxas", "host compile"];
+const NVCC_STAGES: &[&str] =
+    &["preprocess", "cudafe++", "cicc", "ptxas", "fatbinary", "host compile"];
 const KERNEL: &str = "#include \"value.h\"\n\
     namespace { __global__ void k(const char** p) { int unused; *p = &__FILE__[VALUE]; } }\n\
     void run() { k<<<1, 1>>>(nullptr); }\n";
@@ -25,7 +26,8 @@ fn nvccs_steps_give_the_same_bytes_and_land_in_both_caches() {
     sandbox.write("é, a/k.cu", KERNEL);
     sandbox.write("real/value.h", "#define VALUE 1\n");
     std::os::unix::fs::symlink(sandbox.path("real"), sandbox.path("linked")).unwrap();
-    let compile = "nvcc -arch=sm_80 -Ilinked -lineinfo -g -rdc=true -c 'é, a/k.cu'";
+    let compile =
+        "nvcc -arch=sm_80 -Ilinked -lineinfo -g -rdc=true -compress-mode=size -c 'é, a/k.cu'";
     assert_sent(same_as_home(&sandbox, compile), NVCC_STAGES).stderr_has("never referenced");
 
     let trace: Vec<Value> = serde_json::from_slice(&sandbox.bytes("trace.json")).unwrap();

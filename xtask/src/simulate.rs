@@ -33,7 +33,7 @@ pub struct Options {
     /// Count the sources whose path has TEXT N times each; the first match counts
     #[arg(long, value_name = "TEXT=N", value_delimiter = ',', value_parser = copies)]
     copies: Vec<(String, usize)>,
-    /// Keep a stage on the client, such as preprocess. Its first step stands in for the search for headers
+    /// Keep a stage on the client, such as fatbinary
     #[arg(long, value_name = "STAGE")]
     at_home: Option<String>,
 }
@@ -104,8 +104,7 @@ fn add(tasks: &mut Vec<Task>, compile: &Compile, trip: f64, options: &Options) {
     };
     let is_kept = |stage: &String| options.at_home.as_ref() == Some(stage);
     let local = compile.steps.iter().filter(|step| step.trip.is_none());
-    let search = compile.steps.iter().find(|step| step.trip.is_some() && is_kept(&step.stage));
-    let own = compile.cpu - local.chain(search).map(|step| step.cpu).sum::<f64>();
+    let own = compile.cpu - local.map(|step| step.cpu).sum::<f64>();
     let (first, mut ends) = (push(CLIENT, own.max(0.0), 0.0, Vec::new()), Vec::new());
     let on_link = |bytes: f64| bytes * 8e-6 / f64::from(options.link.get());
     for step in &compile.steps {

@@ -7,11 +7,24 @@ use warpcc_base::words::{Word, word};
 
 use crate::model::{Arg, Kind, Meaning, Plan, Step, Syntax};
 
+/// As for a host compile.
+const PACKING_WEIGHT: u32 = 8;
+
 /// `graph` is the lowered plan.
 pub fn mark_portable(graph: &mut Graph, plan: &Plan) {
     for (action, step) in graph.actions.iter_mut().zip(&plan.steps) {
         action.portable = portable(step, plan);
+        if packs_hard(step) {
+            action.weight = PACKING_WEIGHT;
+        }
     }
+}
+
+/// fatbinary takes milliseconds, but for this mode, in which it takes seconds.
+fn packs_hard(step: &Step) -> bool {
+    step.kind == Kind::Bundle
+        && step.has(Meaning::Image)
+        && step.words().iter().any(|it| it.has("compress-mode=size"))
 }
 
 fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
@@ -20,7 +33,7 @@ fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
     // No watch sees a program ask the processor what it is. A precompiled header is large, and
     // holds only where its sources have their own times.
     let may_ask_cpu = |it: &OsString| it.has("=native") || it.begins("@");
-    if !is_heavy
+    if !(is_heavy || packs_hard(step))
         || step.effects.is_opaque
         || step.has(Meaning::PrecompiledHeader)
         || step.words().iter().any(|word| may_ask_cpu(word) || word == "-emit-pch")
@@ -30,7 +43,7 @@ fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
     let tool = |words: &[&str]| Guess::Tool(words.iter().map(OsString::from).collect());
     let (mut first, mut second) = (Vec::new(), Vec::new());
     match step.syntax {
-        Syntax::Nvidia | Syntax::Ptxas => {
+        Syntax::Nvidia | Syntax::Ptxas | Syntax::Fatbinary => {
             first.push(tool(&["--version"]));
             let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
             let reads_sources =

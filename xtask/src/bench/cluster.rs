@@ -162,7 +162,11 @@ impl Bench {
     }
 
     fn cpu(&self, workload: &Workload, options: &Options) -> Result {
-        let (trace, compiles) = self.project(workload)?;
+        let (trace, mut compiles) = self.project(workload)?;
+        // The fixed id that a comparison needs keeps the host compile from starting early.
+        for compile in compiles.iter_mut().filter(|_| options.no_bare) {
+            compile.words.retain(|word| word != "--frandom-seed=1");
+        }
         let (mut client, mut bare) = (0.0, 0.0);
         for compile in &compiles {
             client += self.compile(compile, &trace)?;
