@@ -28,9 +28,10 @@ fn finish(child: Child) -> String {
 fn a_server_that_is_down_or_silent_gets_one_warning() {
     let server = BuildBox::start();
     let silent = Proxy::start(server.0.port, Mischief::Silence);
-    for (port, why) in [(free_port(), "refused"), (silent.port, "no answer")] {
+    for (port, why, timeout) in [(free_port(), "refused", "60"), (silent.port, "no answer", "0.05")]
+    {
         let mut sandbox = project(&format!("grpc://127.0.0.1:{port}"));
-        sandbox.set_env("WARPCC_REMOTE_TIMEOUT", "0.05");
+        sandbox.set_env("WARPCC_REMOTE_TIMEOUT", timeout);
         let first = sandbox.ok(&assemble(&sandbox, 0)).stderr_has("cannot use the cluster at");
         assert_eq!(warnings(&first.stderr_has(why)), 1);
         assert_eq!(warnings(&sandbox.ok(&assemble(&sandbox, 1))), 0);
@@ -88,7 +89,7 @@ fn a_worker_that_hangs_is_overtaken() {
     let sandbox = project(&server.url());
     server.set_worker(HANG);
     let ran = sandbox.cmd(&assemble(&sandbox, 0)).env("WARPCC_REMOTE_PATIENCE", "0.2").ok();
-    assert_eq!(warnings(&ran.stderr_has("no answer from its worker for over 0.2 s")), 1);
+    assert_eq!(warnings(&ran.stderr_has("for over 0.2 s, so it ran here")), 1);
     assert_assembled(&sandbox, 0);
 }
 

@@ -78,6 +78,19 @@ fn clangs_passes_find_the_headers_of_each_arch() {
 }
 
 #[test]
+fn device_code_from_a_worker_is_reused_after_an_edit() {
+    let server = BuildBox::start();
+    let sandbox = project(&server.url());
+    let compile =
+        format!("{CLANG} -nocudainc -O2 --cuda-device-only --reuse-device-code=always -c k.cu");
+    let kernel = "__attribute__((global)) void k(int* p) { *p = 1; }\n";
+    sandbox.write("k.cu", kernel);
+    assert_sent(same_as_home(&sandbox, &compile), &["clang device"]);
+    sandbox.write("k.cu", ["int on_the_host();\n", kernel].concat());
+    same_as_home(&sandbox, &compile).stderr_has("ptxas sm_80 k.cu: cached").stderr_lacks(BACK);
+}
+
+#[test]
 fn a_step_that_would_see_something_else_runs_here() {
     let server = BuildBox::start();
     let mut sandbox = project(&server.url());

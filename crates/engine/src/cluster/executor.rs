@@ -75,10 +75,7 @@ impl Executor for ClusterExecutor {
 }
 
 fn can_go(action: &Action) -> bool {
-    action.portable.is_some()
-        && !action.barrier
-        && action.renamed.is_none()
-        && action.can_run_twice()
+    action.portable.is_some() && !action.barrier && action.can_run_twice()
 }
 
 impl ClusterExecutor {

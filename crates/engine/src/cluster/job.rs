@@ -38,6 +38,7 @@ pub struct Job {
     pub outputs: Vec<OsString>,
     pub scrubbed: Vec<OsString>,
     pub unscrubbed: Vec<OsString>,
+    pub renamed: Option<(OsString, OsString)>,
     /// Each with its target. Many servers refuse links whose target is absolute.
     pub links: Vec<(OsString, OsString)>,
     /// The files that need an inode of their own, and this time.

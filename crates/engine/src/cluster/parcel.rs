@@ -197,6 +197,7 @@ impl<'a> Parcel<'a> {
             outputs: names(&action.outputs),
             scrubbed: names(&action.scrubbed),
             unscrubbed: names(&action.unscrubbed),
+            renamed: action.renamed.clone().map(|(folder, output)| (folder.into(), output.into())),
             links: self.view.links(),
             times: self.view.times(&self.timed)?,
             records_times: action.records_times,

@@ -100,6 +100,7 @@ fn action(job: &Job) -> Action {
         outputs: paths(&job.outputs),
         scrubbed: paths(&job.scrubbed),
         unscrubbed: paths(&job.unscrubbed),
+        renamed: job.renamed.clone().map(|(folder, output)| (folder.into(), output.into())),
         records_times: job.records_times,
         ..Action::new("step", Program::Command(command), Caching::Observed)
     }
