@@ -168,8 +168,13 @@ fn images_serve_another_shell_unless_the_tool_asks_for_what_differs() {
 /// Preprocesses `text` as `name`, as the bare compiler does. Returns what is said of that step.
 #[track_caller]
 fn preprocess(sandbox: &Sandbox, name: &str, text: &str) -> String {
+    preprocess_with(sandbox, "-isystem system -Ifirst -Isecond", name, text)
+}
+
+#[track_caller]
+fn preprocess_with(sandbox: &Sandbox, flags: &str, name: &str, text: &str) -> String {
     sandbox.write(name, text);
-    let line = |output| format!("nvcc -isystem system -Ifirst -Isecond -E '{name}' -o {output}");
+    let line = |output| format!("nvcc {flags} -E '{name}' -o {output}");
     let bare = sandbox.cmd(&line("bare.ii")).run();
     let ours = sandbox.cmd(&format!("warpcc {} --explain", line("ours.ii"))).run();
     assert_eq!((messages(&ours), ours.status), (messages(&bare), bare.status));
@@ -216,12 +221,23 @@ fn a_resumed_preprocessor_has_all_its_state() {
         "int unbalanced;\n",
         "#endif\n#pragma GCC dependency \"near.h\"\n",
         "#endif\nint a{};\n#ifndef AGAIN\n#define AGAIN\n#include \"b.cu\"\n#endif\n",
+        "#endif\nint a{};\n# 1 \"system.h\" 1 3\n# 9 \"src/b.cu\" 2\n__FILE__\n",
         "#endif\nauto when = __TIMESTAMP__;\n",
     ] {
         says(preprocess(&sandbox, "src/b.cu", &format!("{head}{rest}")), "not resumed");
     }
     let itself = "#endif\nint a{};\n#ifndef AGAIN\n#define AGAIN\n#include __FILE__\n#endif\n";
     says(preprocess(&sandbox, "src/c.cu", &format!("{head}{itself}")), "not resumed");
+}
+
+#[test]
+fn a_prefix_map_applies_to_the_sources_real_name() {
+    let sandbox = project(&tools::cuda_13_0());
+    for (map, said) in [("src/=", SAVED), ("src/a=b", "prefix map"), ("src/Q=b", "prefix map")] {
+        let (flags, text) =
+            (format!("-Xcompiler -ffile-prefix-map={map}"), "#include <new>\n\n__FILE__\n");
+        says(preprocess_with(&sandbox, &flags, "src/a.cu", text), said);
+    }
 }
 
 #[test]

@@ -10,6 +10,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use memchr::memmem;
+
 use crate::history::{History, mark};
 use crate::image::{Image, Name, Past};
 use crate::names::{FILLER, Names, is_plain};
@@ -17,7 +19,7 @@ use crate::process::Process;
 use crate::setup::{Setup, digest};
 use crate::source::Source;
 use crate::store::{Draft, Store};
-use crate::task::{Access, Refusal, Result, Summary, Task};
+use crate::task::{Access, Arg, Refusal, Result, Summary, Task};
 use crate::{choice, machine};
 
 /// Until the real size is known.
@@ -39,11 +41,19 @@ impl Whole {
         if !is_plain(real) || !file.is_file() {
             return Refusal::passing("its source has an unusual name, or is not a plain file");
         }
-        let source = Source::new(fs::read(&file)?, file.parent().unwrap_or(&task.cwd))?;
+        let text = fs::read(&file)?;
+        // gcc compares the name in a `#line` or a line marker with the source's.
+        if memmem::find(&text, &[b"\"", real, b"\""].concat()).is_some() {
+            return Refusal::passing("its source quotes its own name");
+        }
+        let source = Source::new(text, file.parent().unwrap_or(&task.cwd))?;
         // The boot is part of it, so no header can hold it by chance.
         let unique = u64::from_le_bytes(mark(&digest(&machine::identity()?)));
         let folder = &real[..memchr::memrchr(b'/', real).map_or(0, |slash| slash + 1)];
         let stand_in = [folder, format!("{FILLER}{unique:x}.cu").as_bytes()].concat();
+        if task.args.iter().any(|arg| maps_name(arg, folder, [&stand_in, real])) {
+            return Refusal::passing("a prefix map reaches into its source's name");
+        }
         let paths = [OsString::from_vec(stand_in), path.into()];
 
         let mut setup = Setup::new(store, task, Names::new(false), paths[0].clone())?;
@@ -127,4 +137,14 @@ impl Whole {
             Ok(())
         }
     }
+}
+
+/// Whether this is a prefix map that would change more of either path than their folder.
+fn maps_name(arg: &Arg, folder: &[u8], paths: [&[u8]; 2]) -> bool {
+    const FLAG: &str = "-prefix-map=";
+    let Arg::Word(word) = arg else { return false };
+    let Some(start) = memmem::find(word.as_bytes(), FLAG.as_bytes()) else { return false };
+    let map = &word.as_bytes()[start + FLAG.len()..];
+    let mut prefixes = memchr::memchr_iter(b'=', map).map(|end| &map[..end]);
+    prefixes.any(|old| old.len() > folder.len() && paths.iter().any(|path| path.starts_with(old)))
 }
