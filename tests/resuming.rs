@@ -165,6 +165,20 @@ fn images_serve_another_shell_unless_the_tool_asks_for_what_differs() {
     sandbox.cmd(line).env("EDG_BASE", "/").ok().stderr_lacks(RESUMED);
 }
 
+#[test]
+fn no_image_holds_an_unrelated_variable() {
+    let sandbox = project(&tools::cuda_13_0());
+    let line = "warpcc nvcc -I. -c --explain a.cu";
+    both_say(&sandbox.cmd(line).env("CI_TOKEN", "hunter2hunter2").ok(), SAVED);
+    for image in images(&sandbox) {
+        let grep = sandbox.cmd("grep -c hunter2hunter2").arg(&image).run();
+        assert_eq!(grep.stdout, "0\n");
+    }
+    // cicc asks for this one, so it must not go without.
+    sandbox.write("a.cu", source(2));
+    sandbox.cmd(line).env("bar", "1").ok().stderr_has("not resumed: it reads the variable bar");
+}
+
 /// Preprocesses `text` as `name`, as the bare compiler does. Returns what is said of that step.
 #[track_caller]
 fn preprocess(sandbox: &Sandbox, name: &str, text: &str) -> String {

@@ -21,6 +21,10 @@ use warpcc_resume::{Arg, Refusal, Store, Summary, Task};
 /// The driver's own command line, which names the source and the output. Only a link looks at it.
 const DRIVERS_LINE: &str = "COLLECT_GCC_OPTIONS";
 
+/// The tools ask for these, or may, and none is a secret.
+const HARMLESS_VARIABLES: &[&str] =
+    &["PWD", "PATH", "HOME", "TZ*", "TERM", "COLORTERM", "COLUMNS", "MALLOC_*", "NV_NVVM_*"];
+
 /// Each names files that no plain flag asks for.
 const DUMP_FLAGS: &[&str] = &["-dumpdir", "-dumpbase", "-dumpbase-ext", "-auxbase"];
 
@@ -153,10 +157,17 @@ impl Run<'_> {
     ) -> Result<(Exit, Summary), Refusal> {
         let Self { cache, settings, .. } = self;
         let env = process.get_envs().filter(|(name, _)| *name == "PWD" || !is_volatile(name));
+        let env = env.filter_map(|(name, value)| Some((name.into(), value?.into())));
+        let (env, withheld): (Vec<_>, Vec<_>) = env.partition(|(name, _): &(OsString, _)| {
+            matches_any(settings.variables, name)
+                || matches_any(HARMLESS_VARIABLES, name)
+                || self.command.env.iter().any(|(own, _)| own == name)
+        });
         let task = Task {
             program: process.get_program().into(),
             args,
-            env: env.filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(),
+            env,
+            withheld: withheld.into_iter().map(|(name, _)| name).collect(),
             is_read_unseen: &|name| name != DRIVERS_LINE && matches_any(settings.variables, name),
             may_guess: &|| !MachineBudget::open(settings, 1).is_ok_and(|it| it.is_in_use()),
             cwd: process.get_current_dir().map(PathBuf::from).unwrap_or_default(),

@@ -93,11 +93,14 @@ impl Past {
         env: &Environment,
         observer: &mut dyn FnMut(&Access),
     ) -> Result<()> {
-        self.facts.variables().try_for_each(|name| self.check_variable(name, env))?;
+        self.facts.variables().try_for_each(|name| self.check_variable(name, task, env))?;
         self.facts.check(task, observer)
     }
 
-    pub fn check_variable(&self, name: &OsStr, env: &Environment) -> Result<()> {
+    pub fn check_variable(&self, name: &OsStr, task: &Task, env: &Environment) -> Result<()> {
+        if task.withheld.iter().any(|it| it == name) {
+            return Refusal::lasting(format!("it reads the variable {}", name.display()));
+        }
         let [then, now] = [&self.env, env].map(|env| env.iter().find(|(known, _)| known == name));
         if then == now { Ok(()) } else { Err(Refusal::Stale(name.into())) }
     }

@@ -12,6 +12,8 @@ pub struct Task<'a> {
     pub program: PathBuf,
     pub args: Vec<Arg>,
     pub env: Environment,
+    /// Variables that a plain run has too, but no image may hold. To ask for one ends the attempt.
+    pub withheld: Vec<OsString>,
     /// Whether a variable may count although the program is not seen to ask `getenv` for it.
     pub is_read_unseen: &'a (dyn Fn(&OsStr) -> bool + Sync),
     /// Whether there is time to save an image that nothing is known to share.

@@ -80,6 +80,7 @@ impl Project {
                 Arg::Output(output.clone()),
             ],
             env: vec![("GREETING".into(), "hello".into())],
+            withheld: Vec::new(),
             is_read_unseen: &|_| false,
             may_guess: &|| true,
             cwd: self.folder.path().into(),

@@ -177,7 +177,7 @@ impl<'a> Follower<'a> {
             return Refusal::lasting("it hits a breakpoint");
         }
         let name = self.string(registers[ARGS[0]])?;
-        self.past.check_variable(&name, &self.setup.env)?;
+        self.past.check_variable(&name, self.setup.task, &self.setup.env)?;
         self.tracee.set_registers(&registers).and_then(|()| self.tracee.poke(address, code))?;
         if self.tracee.run(Until::NextInstruction)? != Event::Trap {
             return Refusal::passing("it was interrupted");
