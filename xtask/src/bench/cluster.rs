@@ -77,9 +77,6 @@ pub fn run(options: &Options) -> Result {
             let is_named =
                 |file: &Path| options.filter.iter().any(|it| file.to_string_lossy().contains(it));
             entries.retain(|entry| entry.dialect == dialect && is_named(&entry.file));
-            entries
-                .iter_mut()
-                .for_each(|entry| entry.args.extend(arch_flags(dialect, &ARCHS[1..])));
         }
         if entries.as_ref().is_some_and(Vec::is_empty) {
             continue;
@@ -163,9 +160,10 @@ impl Bench {
 
     fn cpu(&self, workload: &Workload, options: &Options) -> Result {
         let (trace, mut compiles) = self.project(workload)?;
-        // The fixed id that a comparison needs keeps the host compile from starting early.
-        for compile in compiles.iter_mut().filter(|_| options.no_bare) {
-            compile.words.retain(|word| word != "--frandom-seed=1");
+        for compile in compiles.iter_mut().filter(|_| options.compile_commands.is_some()) {
+            compile.words.extend(arch_flags(workload.dialect, &ARCHS[1..]));
+            // The fixed id that a comparison needs keeps the host compile from starting early.
+            compile.words.retain(|word| !options.no_bare || word != "--frandom-seed=1");
         }
         let (mut client, mut bare) = (0.0, 0.0);
         for compile in &compiles {
