@@ -45,9 +45,8 @@ fn a_copy_of_the_toolkit_runs_nothing() {
     in_both_dialects(|project| {
         project.check_out("one", SOURCE);
         project.build("one", "");
-        if !project.cmd("cp -al $CUDA copy").run().status.success() {
-            project.ok("cp -aT --remove-destination $CUDA copy");
-        }
+        // A hard link would change the files' times under the other tests.
+        project.ok("cp -a $CUDA copy");
         let copy = project.path("copy");
         project.sandbox.set_env("CUDA", &copy).set_env("WARPCC_TOOLKIT", &copy);
         assert_eq!(steps_run(&project.build_as_bare("one", "")), [""; 0]);

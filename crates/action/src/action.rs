@@ -67,6 +67,9 @@ pub enum Program {
     Builtin(Builtin),
 }
 
+/// Linux takes 128 KB of arguments under any stack limit, and drivers add to theirs.
+pub const LONGEST_LINE: usize = 100_000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Command {
     /// A path, or a name to look up in the action's `PATH`.

@@ -21,7 +21,9 @@ mod travel;
 mod warnings;
 
 pub use access::{Access, Observer, Use};
-pub use action::{Action, Builtin, Caching, Command, Placement, Printed, Program, Resumable};
+pub use action::{
+    Action, Builtin, Caching, Command, LONGEST_LINE, Placement, Printed, Program, Resumable,
+};
 pub use bindings::{Bindings, Format, Slots, is_whole_path};
 pub use contents::{Body, Contents};
 pub use cutoff::Cutoff;

@@ -14,9 +14,10 @@ use crate::Cache;
 use crate::artifacts::{Artifact, Artifacts, unshare};
 use crate::backend::Kind;
 use crate::cutoff::{Probes, Recorded};
+use crate::entry::Entry;
 use crate::files::StatCache;
 use crate::key::Key;
-use crate::manifest::{Candidate, Entry};
+use crate::manifest::Candidate;
 use crate::observe::Recorder;
 use crate::store::Blob;
 
@@ -45,11 +46,10 @@ impl Executor for CachingExecutor {
             self.artifacts.forget(&self.place_inputs(action)?);
             return self.inner.run(action, attempt);
         };
-        let result = self.run_unless_unchanged(action, attempt)?;
-        if result.0.cache == CacheResult::Hit {
-            return Ok(result.0);
+        let (mut result, refusal) = self.run_unless_unchanged(action, attempt)?;
+        if result.cache == CacheResult::Hit {
+            return Ok(result);
         }
-        let (mut result, refusal) = result;
         let miss = refusal.as_ref().unwrap_or(miss);
         if result.outcome != Outcome::Skipped && !result.was_killed() {
             self.cache.tally(action, Err(miss));

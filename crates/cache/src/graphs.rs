@@ -12,8 +12,9 @@ use crate::Cache;
 use crate::backend::Kind;
 use crate::dependencies::Dependency;
 use crate::encoded::Encoded;
+use crate::entry::Entry;
 use crate::files::StatCache;
-use crate::manifest::{Candidate, Entry, folders_of};
+use crate::manifest::{Candidate, folders_of};
 use crate::variables::Scope;
 
 /// Stands for the graph where an action is asked for. It sets no variable, so it depends on them all.

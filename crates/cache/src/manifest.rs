@@ -10,7 +10,7 @@ use warpcc_exec::Watching;
 
 use crate::backend::Kind;
 use crate::encoded::Encoded;
-pub use crate::entry::Entry;
+use crate::entry::Entry;
 use crate::files::StatCache;
 use crate::record::{is_intact, records, seal, unseal};
 use crate::variables::{Scope, Values, difference};

@@ -8,8 +8,9 @@ use warpcc_action::{ActionResult, Digest, encode};
 use crate::Cache;
 use crate::dependencies::{Dependency, State};
 use crate::encoded::Encoded;
+use crate::entry::Entry;
 use crate::graphs::stand_in;
-use crate::manifest::{Candidate, Entry};
+use crate::manifest::Candidate;
 use crate::variables::{Scope, Values};
 
 pub struct Provenance<'a> {

@@ -16,7 +16,7 @@ use crate::text::slots_named;
 pub const ALL: Slots = Slots::MAX;
 
 /// Text has no NUL this early, and programs, libraries and their indexes do.
-const HEAD: u64 = 512;
+const HEAD: usize = 512;
 
 /// `in_inputs` has the slots that the work files among its inputs hold.
 pub fn of(
@@ -52,20 +52,22 @@ pub fn of(
         if relocation.is_tools.as_ref().is_some_and(|test| test.0(path)) {
             continue;
         }
-        let Some(text) = text_of(&cwd.join(path), *digest) else { return ALL };
-        sources |= if text.is_empty() { 0 } else { holding(path) };
-        // A file that spells out a folder, or lies above it, leads there from every checkout.
-        tied |= slots_named(bindings, &text);
-        let folder = path.parent().filter(|it| it.is_absolute() && !text.is_empty());
-        let is_below = |real: &Path| folder.is_some_and(|it| real.starts_with(it) && it != real);
-        let below = bindings.folders().filter(|(.., real)| is_below(real));
-        tied = below.fold(tied, |tied, (slots, ..)| tied | slots);
-        search(&without_splices(text));
+        let Some((bytes, is_text)) = contents(&cwd.join(path), *digest) else { return ALL };
+        // A file that spells out a folder, or a source above it, leads there from every checkout.
+        tied |= slots_named(bindings, &bytes);
+        if is_text {
+            let folder = path.parent().filter(|folder| folder.is_absolute());
+            let is_below =
+                |real: &Path| folder.is_some_and(|it| real.starts_with(it) && it != real);
+            let below = bindings.folders().filter(|(.., real)| is_below(real));
+            tied = below.fold(tied, |tied, (slots, ..)| tied | slots);
+            sources |= holding(path);
+            search(&without_splices(bytes));
+        }
     }
     let searched = action.inputs.iter().filter(|it| is_work(it) && !relocation.readers.is_empty());
     for input in searched {
-        let Some(text) = text_of_work_file(&work.locate(input, cwd)) else { continue };
-        search(&text);
+        read_if(&work.locate(input, cwd), is_text).inspect(|text| search(text));
     }
     let line = command_text(action);
     search(&line);
@@ -75,19 +77,25 @@ pub fn of(
     tied | unsearchable | (readers & sources) | (!relocation.copied & (given | read | in_inputs))
 }
 
-/// Empty for a binary file. `None` if it is no longer what the action read.
-fn text_of(path: &Path, digest: Digest) -> Option<Vec<u8>> {
+/// Also says whether it is text. A program counts as empty. `None` if it is no longer what was read.
+fn contents(path: &Path, digest: Digest) -> Option<(Vec<u8>, bool)> {
     fs::metadata(path).ok()?;
-    text_of_work_file(path)
-        .map_or(Some(Vec::new()), |text| (Digest::of_bytes(&text) == digest).then_some(text))
+    let Some(bytes) = read_if(path, |head| !head.starts_with(b"\x7fELF")) else {
+        return Some((Vec::new(), false));
+    };
+    let is_text = is_text(&bytes[..bytes.len().min(HEAD)]);
+    (Digest::of_bytes(&bytes) == digest).then_some((bytes, is_text))
 }
 
-/// `None` for a binary file, or none.
-fn text_of_work_file(path: &Path) -> Option<Vec<u8>> {
-    let (mut file, mut text) = (fs::File::open(path).ok()?, Vec::new());
-    (&file).take(HEAD).read_to_end(&mut text).ok()?;
-    (!text.contains(&0)).then_some(())?;
-    file.read_to_end(&mut text).ok().map(|_| text)
+fn is_text(head: &[u8]) -> bool {
+    !head.contains(&0)
+}
+
+fn read_if(path: &Path, suits: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+    let (mut file, mut bytes) = (fs::File::open(path).ok()?, Vec::new());
+    (&file).take(HEAD as u64).read_to_end(&mut bytes).ok()?;
+    suits(&bytes).then_some(())?;
+    file.read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// A backslash may end a line in the middle of a word.

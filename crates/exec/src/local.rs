@@ -12,16 +12,13 @@ use std::{fs, io, panic};
 use tempfile::TempPath;
 use warpcc_action::{
     Access, Action, ActionResult, Attempt, Builtin, Command, Contents, Error, Executor, Failure,
-    Outcome, Program, Stopper, WORK, is_work,
+    LONGEST_LINE, Outcome, Program, Stopper, WORK, is_work,
 };
 
 use crate::budget::NESTED;
 use crate::sys::child::{self, Exit};
 use crate::sys::tracer::{Follow, Substitute, Watch};
 use crate::{Settings, WorkFolder, Workspace, truncation};
-
-/// Linux takes 128 KB of arguments under any stack limit, and drivers add to theirs.
-const LONGEST_LINE: usize = 100_000;
 
 pub struct LocalExecutor(pub Arc<Workspace>);
 

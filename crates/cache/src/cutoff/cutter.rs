@@ -1,12 +1,14 @@
 //! Finds out whether one action's IR is that of an earlier version.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ffi::OsString;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use warpcc_action::{
-    Action, ActionResult, Attempt, Digest, Error, Miss, Need, Outcome, Program, Stopper,
+    Action, ActionResult, Attempt, Command, Cutoff, Digest, Error, Miss, Need, Outcome, Program,
+    Stopper,
 };
 
 use super::version::{Input, Version, Versions};
@@ -15,7 +17,7 @@ use crate::entry::Entry;
 use crate::manifest::Candidate;
 
 /// How often to ask for an idle core while the probes run.
-const IDLE_POLL: Duration = Duration::from_millis(50);
+const IDLE_POLL: Duration = Duration::from_millis(25);
 
 const STAGE: &str = "device code unchanged";
 
@@ -54,8 +56,7 @@ impl Cutter<'_> {
         let stoppers: Arc<[Stopper; 2]> = Arc::default();
         let both = stoppers.clone();
         attempt.stopper.on_stop(Some(Box::new(move || both.iter().for_each(Stopper::stop))));
-        let (miss, away, spare, is_probing) =
-            (attempt.miss, attempt.away, attempt.spare, AtomicBool::new(true));
+        let Attempt { miss, away, spare, .. } = *attempt;
         // A forced probe may well take longer than the action.
         let spare = spare.filter(|_| !self.versions.cutoff.is_forced);
         let part = |index: usize| Attempt {
@@ -66,23 +67,24 @@ impl Cutter<'_> {
             observer: None,
         };
         let (unchanged, ran) = thread::scope(|scope| {
+            let (probing, probed) = mpsc::channel::<()>();
+            let (part, stoppers) = (&part, &stoppers);
             let early = spare.and_then(|spare| {
-                let (is_probing, part, stoppers) = (&is_probing, &part, &stoppers);
-                let early = move || {
-                    while is_probing.load(Ordering::Relaxed) {
-                        spare.set_need(Some(Need::IdleCore));
-                        if spare.has_core(IDLE_POLL) {
-                            let ran = run(&part(0));
-                            stoppers[1].stop();
-                            return Some(ran);
-                        }
+                let early = move || loop {
+                    spare.set_need(Some(Need::IdleCore));
+                    (probed.recv_timeout(IDLE_POLL) == Err(RecvTimeoutError::Timeout))
+                        .then_some(())?;
+                    if spare.has_core(Duration::ZERO) {
+                        let ran = run(&part(0));
+                        stoppers[1].stop();
+                        return Some(ran);
                     }
-                    None
                 };
                 thread::Builder::new().spawn_scoped(scope, early).ok()
             });
             let unchanged = self.compare(&part(1));
-            is_probing.store(false, Ordering::Relaxed);
+            drop(probing);
+            // From here on, that run has the action's own core.
             spare.inspect(|spare| spare.set_need(None));
             unchanged.iter().for_each(|_| stoppers[0].stop());
             (unchanged, early.and_then(|early| early.join().ok()?))
@@ -142,8 +144,7 @@ impl Cutter<'_> {
 
     fn probe(&self, inputs: &[Input], attempt: &Attempt) -> Option<(Candidate, Digest)> {
         let Versions { action, cutoff, .. } = self.versions;
-        let command =
-            warpcc_action::Command { args: cutoff.probe.clone(), ..action.command()?.clone() };
+        let command = Command { args: cutoff.probe.clone(), ..action.command()?.clone() };
         let mut probe =
             Action { program: Program::Command(command), cutoff: None, ..action.clone() };
         probe.outputs.retain(|output| Some(output) != cutoff.dump.as_ref());
@@ -167,16 +168,6 @@ impl Cutter<'_> {
         let Versions { cache, action, cutoff, .. } = self.versions;
         let (old, bindings) = (version.entry.entry.clone(), &action.relocation.bindings);
         let mut entry = Entry { name, time: old.time, ..probe.entry.clone() };
-        fn replace<T: Clone>(
-            list: &mut Vec<(std::ffi::OsString, T)>,
-            old: &[(std::ffi::OsString, T)],
-            cutoff: &warpcc_action::Cutoff,
-        ) {
-            let ir =
-                list.iter().position(|(path, _)| *path == cutoff.code).map(|at| list.remove(at).1);
-            list.extend(cutoff.dump.clone().map(Into::into).zip(ir));
-            list.extend(old.iter().find(|(path, _)| *path == cutoff.code).cloned());
-        }
         replace(&mut entry.outputs, &old.outputs, cutoff);
         replace(&mut entry.texts, &old.texts, cutoff);
         entry.tied = bindings.only((entry.tied.slots() & !cutoff.hidden) | old.tied.slots());
@@ -197,4 +188,11 @@ impl Cutter<'_> {
         };
         Some((found, result))
     }
+}
+
+/// Of a probe's outputs, the IR moves to where the action dumps it, and the old code takes its place.
+fn replace<T: Clone>(list: &mut Vec<(OsString, T)>, old: &[(OsString, T)], cutoff: &Cutoff) {
+    let ir = list.iter().position(|(path, _)| *path == cutoff.code).map(|at| list.remove(at).1);
+    list.extend(cutoff.dump.clone().map(Into::into).zip(ir));
+    list.extend(old.iter().find(|(path, _)| *path == cutoff.code).cloned());
 }

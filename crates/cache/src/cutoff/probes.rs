@@ -13,6 +13,7 @@ use crate::Cache;
 use crate::artifacts::Artifacts;
 use crate::dependencies::{Dependency, State};
 use crate::encoded::Encoded;
+use crate::entry::Entry;
 use crate::manifest::Candidate;
 
 /// A shorter action is not worth the two more processes.
@@ -88,7 +89,7 @@ impl Probes {
     ) -> Option<()> {
         let (versions, mut entry) = (Versions::of(cache, action)?, kept.entry.clone());
         let (cutoff, last) = (versions.cutoff, versions.find_here(|_| true).map(|last| last.entry));
-        let code = |entry: &crate::entry::Entry| entry.output(&cutoff.code).map(|(blob, _)| blob);
+        let code = |entry: &Entry| entry.output(&cutoff.code).map(|(blob, _)| blob);
         (has_run || last.as_ref().is_none_or(|last| code(&last.entry) != code(&entry)))
             .then_some(())?;
 
@@ -124,7 +125,10 @@ fn of_tool(all: &Encoded, action: &Action, cutoff: &Cutoff, cwd: &Path) -> Optio
     let mut dependencies: Vec<Dependency> = all.decode()?;
     if cutoff.dump.is_some() {
         let source = cwd.join(&action.subject).metadata().ok()?;
-        let is_source = |it: &Dependency| matches!(it.state, State::Contents { stamp, .. } if stamp.inode == (source.dev(), source.ino()));
+        let is_source = |dependency: &Dependency| match dependency.state {
+            State::Contents { stamp, .. } => stamp.inode == (source.dev(), source.ino()),
+            _ => false,
+        };
         let sources = dependencies.split_off(dependencies.iter().position(is_source)?);
         dependencies.extend(sources.into_iter().filter(|it| matches!(it.state, State::Lacks(_))));
     }

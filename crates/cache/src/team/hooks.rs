@@ -11,8 +11,9 @@ use super::exchange::NewGraph;
 use super::pack::Outline;
 use crate::Cache;
 use crate::blob::Blob;
+use crate::entry::Entry;
 use crate::files::StatCache;
-use crate::manifest::{Candidate, Entry, Fit};
+use crate::manifest::{Candidate, Fit};
 use crate::record::{records, seal, unseal};
 
 /// More than a pack and a manifest hold together.

@@ -4,7 +4,7 @@ mod clang;
 mod learned;
 mod nvcc;
 mod own;
-mod response;
+pub(crate) mod response;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -30,9 +30,6 @@ pub use traced::traced_args;
 pub const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 const STREAMS: [&str; 3] = ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"];
-
-/// Past this many bytes, nvcc's options files stay folded too.
-const LONG_LINE: usize = 100_000;
 
 pub fn parse(dialect: Dialect, args: &[OsString], environment: &Environment) -> Result<Request> {
     parse_knowing(dialect, args, "", environment)
@@ -93,7 +90,8 @@ fn parse_knowing(
         |token: &&Token| is_own(dialect, token) && !(takes_controls && is_clangs_control(token));
     request.controls.has_own_flag = tokens.iter().filter(is_dropped).any(is_control);
     let dropped = |tokens: &[Token]| tokens.iter().filter(is_dropped).count();
-    let is_long = || expanded.iter().map(|arg| arg.len()).sum::<usize>() > LONG_LINE;
+    let is_long =
+        || expanded.iter().map(|arg| arg.len()).sum::<usize>() > warpcc_action::LONGEST_LINE;
     let folded = (dialect == Dialect::Clang || is_long())
         && !expander.drained_pipe
         && dropped(&unexpanded) == dropped(&tokens);

@@ -132,8 +132,8 @@ impl Splitter {
     }
 }
 
-/// clang's rules: either quote groups, and a backslash protects any byte.
-fn split_gnu(text: &[u8]) -> Vec<OsString> {
+/// clang's rules, and the linkers': either quote groups, and a backslash protects any byte.
+pub fn split_gnu(text: &[u8]) -> Vec<OsString> {
     let mut splitter = Splitter::default();
     let mut quote = None;
     let mut bytes = text.iter().copied();

@@ -29,6 +29,9 @@ const PLAIN_HOST_FLAGS: &[&str] = &[
     "-c", "-E", "-x", "-o", "-fPI", "-fpi", "-fvisibility", "-fno-", "-fopenmp", "-ffast-math",
     "-fexceptions", "-ffunction-sections", "-fdata-sections", "-fstack-protector", "-pthread", "-pedantic",
     "-fdiagnostics-color", "-fstrict-", "-fwrapv", "-fcf-protection", "-fstack-clash-protection", "-pipe",
+    "-frandom-seed", "-fpermissive", "-fsigned-char", "-funsigned-char", "-fomit-frame-pointer", "-frtti",
+    "-funroll-loops", "-ftree-vectorize", "-ffp-contract", "-fmessage-length=0", "-ftemplate-", "-fconstexpr-",
+    "-fmax-errors", "-fasynchronous-unwind-tables", "-fsized-deallocation", "-faligned-new",
 ];
 const NOT_PLAIN_AFTER_ALL: &[&str] = &["-Wa,", "-Wp,", "-mcmodel"];
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use warpcc_base::Environment;
 use warpcc_base::words::{Word, word};
 
+use crate::flags::response::split_gnu;
 use crate::request::{Dialect, Request};
 
 /// Compiler flags whose value is meant for some other tool than the linker.
@@ -158,7 +159,5 @@ fn split_commas(list: &OsStr) -> Vec<OsString> {
 
 /// The linker reports one that cannot be read.
 fn response_file(path: &Path) -> Vec<OsString> {
-    let text = path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default();
-    let text: Vec<u8> = text.into_iter().filter(|byte| *byte != b'\r').collect();
-    shlex::bytes::split(&text).unwrap_or_default().iter().map(|arg| word(arg).into()).collect()
+    split_gnu(&path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default())
 }
