@@ -44,12 +44,7 @@ pub fn run_all(options: &Options) -> Result {
     let (tree, compiles) = (folder.path().join(TREE), workload.compiles(folder.path()));
     run(Command::new("git").args(["clone", "-q"]).arg(&options.repository).arg(&tree))?;
 
-    let is_chosen = |it: &Contender| {
-        matches!(it, Contender::Bare | Contender::Warpcc)
-            || options.peer.is_empty()
-            || options.peer.contains(it)
-    };
-    let contenders: Vec<_> = Contender::all(workload.dialect).filter(is_chosen).collect();
+    let contenders: Vec<_> = Contender::chosen(workload.dialect, &options.peer).collect();
     let runners = contenders.iter().map(|&contender| Runner::start(contender, &warpcc));
     let runners = runners.collect::<Result<Vec<_>>>()?;
     let ours = &runners[runners.len() - 1];

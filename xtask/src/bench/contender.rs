@@ -29,6 +29,12 @@ impl Contender {
             .filter(move |contender| *contender != Self::Threads || dialect == Dialect::Nvcc)
     }
 
+    /// The bare compiler, these peers or else all, and warpcc.
+    pub fn chosen(dialect: Dialect, peers: &[Self]) -> impl Iterator<Item = Self> {
+        let is_always = |it: &Self| matches!(it, Self::Bare | Self::Warpcc);
+        Self::all(dialect).filter(move |it| is_always(it) || peers.is_empty() || peers.contains(it))
+    }
+
     pub fn name(self) -> &'static str {
         ["bare", "nvcc -t", "ccache", "sccache", "warpcc"][self as usize]
     }

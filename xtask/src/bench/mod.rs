@@ -47,6 +47,12 @@ pub struct Options {
     /// Only the first N entries of each
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Beside the bare compiler [default: all]
+    #[arg(long, value_delimiter = ',')]
+    peer: Vec<Contender>,
+    /// Time this program instead of a new release build
+    #[arg(long, value_name = "FILE")]
+    warpcc: Option<PathBuf>,
 }
 
 fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
@@ -54,7 +60,7 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
 }
 
 pub fn run(options: &Options) -> Result {
-    let warpcc = build_warpcc()?;
+    let warpcc = options.warpcc.clone().map_or_else(build_warpcc, Ok)?;
     let mut workloads = Vec::new();
     if options.compile_commands.is_empty() || !options.workload.is_empty() {
         for &dialect in or_all(&options.front_end) {
@@ -79,7 +85,13 @@ pub fn run(options: &Options) -> Result {
     let mut rows: Vec<Row> = Vec::new();
     for workload in &workloads {
         if rows.last().is_none_or(|row| row.dialect != workload.dialect) {
-            println!("{}", table::heading(workload.dialect, Contender::all(workload.dialect)));
+            println!(
+                "{}",
+                table::heading(
+                    workload.dialect,
+                    Contender::chosen(workload.dialect, &options.peer)
+                )
+            );
         }
         for row in measure(workload, options, &warpcc)? {
             println!("{}", row.markdown());
@@ -114,7 +126,7 @@ fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<
 
     for _ in 0..options.runs.get() {
         let mut bare_code = Vec::new();
-        for contender in Contender::all(workload.dialect) {
+        for contender in Contender::chosen(workload.dialect, &options.peer) {
             let runner = Runner::start(contender, warpcc)?;
             // Without a cache, the time depends only on how many files are compiled.
             let mut uncached: BTreeMap<usize, Sample> = BTreeMap::new();
