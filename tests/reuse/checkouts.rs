@@ -1,5 +1,7 @@
 //! A second checkout of the same sources.
 
+use std::os::unix::fs::symlink;
+
 use warpcc_testkit::tools;
 
 use crate::{NVCC, Project, in_both_dialects, steps_run};
@@ -129,7 +131,7 @@ fn a_way_back_into_the_first_checkout_still_leads_there() {
             let source = format!("#include \"{folder}/size.h\"\nint value = size;\n");
             for checkout in ["first", "another"] {
                 project.check_out(checkout, &source);
-                let _ = std::os::unix::fs::symlink(
+                let _ = symlink(
                     format!("{first}/include"),
                     project.path(format!("{checkout}/src/link")),
                 );
@@ -150,4 +152,47 @@ fn a_path_only_in_host_code_leaves_the_device_code_shared() {
             .build_twice(source, "--reuse-device-code=always")
             .stderr_has("device code unchanged");
     });
+}
+
+#[test]
+fn a_path_in_a_macro_or_behind_a_link_is_the_second_checkouts() {
+    in_both_dialects(|project| {
+        project.write("outside/where.h", "inline const char *where() { return __FILE__; }\n");
+        project.write("outside/k.cu", "int length = sizeof(__FILE__);\n");
+        let source = "#include <where.h>\n#define TEXT(x) #x\n#define EXPANDED(x) TEXT(x)
+            const char *names[] = {EXPANDED(DATA), where()};\n";
+        let checkouts = ["linux-with-a-long-name", "linux-b"];
+        for checkout in checkouts {
+            project.check_out(checkout, source);
+            symlink(project.path("outside"), project.path(format!("{checkout}/e"))).unwrap();
+        }
+        let outside = project.path("outside");
+        for flags in
+            ["-DDATA=1 -isystem ROOT/e", &format!("-DDATA=ROOT/data -I{}", outside.display())]
+        {
+            project.build(checkouts[0], flags);
+            project.build_as_bare(checkouts[1], flags);
+        }
+        for source in checkouts.map(|checkout| project.path(format!("{checkout}/src/k.cu"))) {
+            std::fs::remove_file(&source).unwrap();
+            symlink(outside.join("k.cu"), source).unwrap();
+        }
+        project.build(checkouts[0], "");
+        project.build_as_bare(checkouts[1], "");
+    });
+}
+
+#[test]
+fn a_result_that_passes_through_the_checkout_that_it_names_still_names_it() {
+    let project = Project::new(NVCC, &tools::cuda_13_0());
+    let source = format!(
+        "#include \"{}\"\nint value = size;\n",
+        project.path("main/include/size.h").display()
+    );
+    for checkout in ["one", "main", "two"] {
+        project.check_out(checkout, &source);
+    }
+    ["one", "main", "two"].iter().for_each(|checkout| drop(project.build(checkout, "")));
+    project.write("main/include/size.h", "constexpr int size = 77;\n");
+    project.build_as_bare("two", "");
 }

@@ -105,6 +105,11 @@ fn a_message_of_the_back_end_names_the_new_line() {
         __global__ void count(int *p) {\n#pragma clang loop unroll(full)\n while (*p) p[1] += *++p; }\n";
     let ran = project.build_versions(&[source, &format!("\n\n{source}")], &format!("{ALWAYS} -O2"));
     ran.stderr_has("loop not unrolled").stderr_lacks(UNCHANGED);
+
+    let silenced = format!("#pragma clang diagnostic ignored \"-Wpass-failed\"\n{source}");
+    project
+        .build_versions(&[&silenced, &format!("\n{source}")], &format!("{ALWAYS} -O2"))
+        .stderr_has("loop not unrolled");
 }
 
 #[test]
@@ -135,4 +140,19 @@ fn by_default_only_a_costly_step_is_probed() {
         let ran = project.build("one", "--no-cuda-include-sass=all");
         assert_eq!(ran.stderr.contains(UNCHANGED), expected, "{ran}");
     }
+}
+
+#[test]
+fn a_teammate_in_another_checkout_reuses_the_code_of_the_commit_before() {
+    in_both_dialects(|project| {
+        std::fs::create_dir(project.path("share")).unwrap();
+        let (share, own) = (project.path("share"), project.path("own cache"));
+        project.sandbox.set_env("WARPCC_REMOTE_CACHE", share);
+        project.check_out("ci", KERNEL);
+        project.build("ci", ALWAYS);
+        project.sandbox.set_env("WARPCC_CACHE_DIR", own);
+        project.check_out("laptop", &format!("int more();\n{KERNEL}"));
+        let ran = project.build_as_bare("laptop", ALWAYS).stderr_has(UNCHANGED);
+        assert!(!steps_run(&ran).contains(&"ptxas sm_80"));
+    });
 }

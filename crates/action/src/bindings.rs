@@ -61,6 +61,13 @@ impl Bindings {
         used.map(|(index, pair)| (Self::folder(index), pair[0].as_ref(), pair[1].as_ref()))
     }
 
+    /// The slots and the real path of the folder that holds a path, and the rest of the path.
+    pub fn holding<'a>(&self, path: &'a Path) -> Option<(Slots, &Path, &'a Path)> {
+        self.folders().find_map(|(slots, spelled, real)| {
+            Some((slots, real, path.strip_prefix(spelled).or(path.strip_prefix(real)).ok()?))
+        })
+    }
+
     /// The values of these slots alone.
     #[must_use]
     pub fn only(&self, slots: Slots) -> Self {

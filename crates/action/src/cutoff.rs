@@ -20,6 +20,10 @@ pub struct Cutoff {
     pub dump: Option<PathBuf>,
     /// Leaves out of the IR what only messages use.
     pub digest: fn(&[u8]) -> Digest,
+    /// A source with one of these words can hide the back end's messages, which the IR does not show.
+    pub silencers: &'static [&'static str],
+    /// So can a source in one of these folders, so those count by their contents.
+    pub silent_folders: Vec<PathBuf>,
     /// The arguments that may bear on the back end.
     pub back_end: Vec<OsString>,
     /// An output of an action that takes about as long as this one's front end.

@@ -12,6 +12,8 @@ use crate::{Bindings, Format, Slots};
 pub struct Relocation {
     pub bindings: Arc<Bindings>,
     pub copied: Slots,
+    /// It depends on these though it is not given them.
+    pub tied: Slots,
     /// The outputs in which copies can be replaced. A copy anywhere else ties the result.
     pub texts: Vec<(PathBuf, Format)>,
     /// An output that must hold this slot's value, or else the program has derived another.

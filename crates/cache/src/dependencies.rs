@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use warpcc_action::{Bindings, Digest, Miss};
@@ -100,27 +100,24 @@ pub fn check_foreign(
 ) -> Result<(), Miss> {
     let mut dependencies: Vec<Dependency> =
         encoded.decode().ok_or_else(|| Miss::plain(Miss::LOST))?;
-    let relocate = |path: &mut OsString| {
-        let mut folders = from.folders().zip(to.folders());
-        let within = folders.find_map(|((.., from), (.., to))| {
-            Some(
-                to.components()
-                    .chain(Path::new(path).strip_prefix(from).ok()?.components())
-                    .collect(),
-            )
-        });
-        *path = within.map_or(std::mem::take(path), std::path::PathBuf::into_os_string);
-    };
     for dependency in &mut dependencies {
-        relocate(&mut dependency.path);
-        if let State::Contents { trusted, .. } = &mut dependency.state {
-            *trusted = false;
+        let is_way = dependency.state == State::NotLink;
+        (relocate(&mut dependency.path, from, to) || is_way).then_some(()).ok_or_else(misplaced)?;
+        match &mut dependency.state {
+            State::Contents { trusted, .. } => *trusted = false,
+            State::Lacks(absences) => {
+                let mut folders = absences.folders.iter_mut();
+                folders
+                    .all(|it| relocate(&mut it.path, from, to))
+                    .then_some(())
+                    .ok_or_else(misplaced)?;
+            }
+            _ => {}
         }
     }
     // Taken before the check, so that a later change cannot leave the same stamp.
     let stamp_here = |folder: &mut Lacking| {
         folder.stamp = None;
-        relocate(&mut folder.path);
         match stat_cache.look(&folder.path, cwd) {
             Found::Folder(stamp) if stamp.is_lasting() => Some(stamp),
             _ => None,
@@ -131,6 +128,21 @@ pub fn check_foreign(
     searched_folders(&mut dependencies).zip(stamps).for_each(|(folder, now)| folder.stamp = now);
     *encoded = Encoded::of(&dependencies);
     Ok(())
+}
+
+/// False if the path led into one of the new folders from outside. From now on it would move with that.
+fn relocate(path: &mut OsString, from: &Bindings, to: &Bindings) -> bool {
+    let Some((slots, _, rest)) = from.holding(path.as_ref()) else {
+        return to.holding(path.as_ref()).is_none();
+    };
+    let folder =
+        to.folders().filter(|folder| folder.0 == slots).flat_map(|(.., real)| real.components());
+    *path = folder.chain(rest.components()).collect::<PathBuf>().into();
+    true
+}
+
+fn misplaced() -> Miss {
+    Miss::plain("working folder changed")
 }
 
 fn searched_folders(dependencies: &mut [Dependency]) -> impl Iterator<Item = &mut Lacking> {

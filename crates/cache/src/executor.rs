@@ -175,19 +175,12 @@ impl CachingExecutor {
         let run = |attempt: &Attempt| self.record(action, attempt);
         let beside =
             |probe: &Action, inputs, attempt: &Attempt| self.beside(probe, inputs, attempt);
-        let Some(cutter) = self.probes.cutter(&self.cache, action, &self.artifacts, &beside) else {
-            return run(attempt);
-        };
-        let unchanged = match cutter.race(attempt, &run) {
-            Ok(unchanged) => unchanged,
-            Err(ran) => return *ran,
-        };
-        let name = self.key(action).map(|key| Digest::of(&key));
-        let reused = name.ok().and_then(|name| cutter.reuse(name, unchanged));
-        match reused.filter(|(found, _)| self.restore(action, &found.entry).is_some()) {
-            Some((found, result)) => {
-                Ok((ActionResult { kept: Some(Arc::new(found)), ..result }, None))
-            }
+        let name =
+            action.cutoff.as_ref().and_then(|_| self.key(action).ok()).map(|key| Digest::of(&key));
+        match name.and_then(|name| {
+            self.probes.cutter(&self.cache, (action, name), &self.artifacts, &beside)
+        }) {
+            Some(cutter) => cutter.race(attempt, &run, |entry| self.restore(action, entry)),
             None => run(attempt),
         }
     }

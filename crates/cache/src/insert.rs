@@ -47,11 +47,7 @@ impl Cache {
         usage::settle(&self.disk, Stats::default());
         let (mut entry, mut tied) = entry?;
         tied |= in_inputs.map_or(ties::ALL, |it| ties::of(action, &findings, it, &self.cwd, work));
-        let is_bound = |path: &PathBuf| {
-            bindings
-                .folders()
-                .any(|(_, spelled, real)| path.starts_with(real) || path.starts_with(spelled))
-        };
+        let is_bound = |path: &PathBuf| bindings.holding(path).is_some();
         // Only the bindings tell one such folder from another.
         if (is_placed || action.located) && !findings.neighbourhood.iter().all(is_bound) {
             tied |= ties::ALL;

@@ -30,11 +30,9 @@ pub fn of(
     if bindings.0.is_empty() || findings.scope.everything {
         return ALL;
     }
-    let holding = |path: &Path| {
-        let mut folders = bindings.folders();
-        folders.find(|(_, _, real)| path.starts_with(real)).map_or(0, |(slots, ..)| slots)
-    };
-    let (mut tied, mut read, mut sources, mut readers) = (findings.crossed, 0, in_inputs, 0);
+    let holding = |path: &Path| bindings.holding(path).map_or(0, |(slots, ..)| slots);
+    let (mut tied, mut read, mut sources, mut readers) =
+        (findings.crossed | relocation.tied, 0, in_inputs, 0);
     let mut search = |text: &[u8]| {
         let found = relocation
             .readers
@@ -78,7 +76,7 @@ pub fn of(
 }
 
 /// Also says whether it is text. A program counts as empty. `None` if it is no longer what was read.
-fn contents(path: &Path, digest: Digest) -> Option<(Vec<u8>, bool)> {
+pub fn contents(path: &Path, digest: Digest) -> Option<(Vec<u8>, bool)> {
     fs::metadata(path).ok()?;
     let Some(bytes) = read_if(path, |head| !head.starts_with(b"\x7fELF")) else {
         return Some((Vec::new(), false));

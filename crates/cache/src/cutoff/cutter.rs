@@ -38,6 +38,8 @@ pub struct Probed {
 }
 
 pub struct Cutter<'a> {
+    /// Of the action's key.
+    pub name: Digest,
     pub versions: Versions<'a>,
     pub last: Candidate<Version>,
     pub inputs: Vec<Input>,
@@ -47,12 +49,13 @@ pub struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// Probes, and runs the whole action beside that if a core is idle. The error is that run's result.
+    /// Probes, and runs the whole action beside that if a core is idle.
     pub fn race(
         &self,
         attempt: &Attempt,
         run: &(dyn Fn(&Attempt) -> Recorded + Sync),
-    ) -> Result<(Candidate, Candidate<Version>), Box<Recorded>> {
+        deliver: impl FnOnce(&Entry) -> Option<()>,
+    ) -> Recorded {
         let stoppers: Arc<[Stopper; 2]> = Arc::default();
         let both = stoppers.clone();
         attempt.stopper.on_stop(Some(Box::new(move || both.iter().for_each(Stopper::stop))));
@@ -91,9 +94,12 @@ impl Cutter<'_> {
         });
         spare.inspect(|spare| spare.set_need(None));
         match (unchanged, ran) {
-            (_, Some(Ok(ran))) if ran.0.outcome == Outcome::Succeeded => Err(Ok(ran).into()),
-            (Some(unchanged), _) => Ok(unchanged),
-            (None, ran) => Err(ran.unwrap_or_else(|| run(attempt)).into()),
+            (_, Some(Ok(ran))) if ran.0.outcome == Outcome::Succeeded => Ok(ran),
+            (None, Some(ran)) => ran,
+            (unchanged, _) => match unchanged.and_then(|it| self.reuse(it, deliver)) {
+                Some(reused) => Ok((reused, None)),
+                None => run(attempt),
+            },
         }
     }
 
@@ -155,25 +161,26 @@ impl Cutter<'_> {
         probe.renamed = None;
         let inputs = inputs.iter().map(|input| input.artifact(action)).collect::<Option<_>>()?;
         let found = (self.beside)(&probe, inputs, attempt)?;
-        let ir = self.versions.digest(found.entry.output(&cutoff.code)?.0)?;
+        let ir = self.versions.digest(&found, &cutoff.code)?;
         Some((found, ir))
     }
 
     /// Keeps the probe's files and messages, with the earlier code, as the action's result.
-    pub fn reuse(
+    fn reuse(
         &self,
-        name: Digest,
         (probe, version): (Candidate, Candidate<Version>),
-    ) -> Option<(Candidate, ActionResult)> {
+        deliver: impl FnOnce(&Entry) -> Option<()>,
+    ) -> Option<ActionResult> {
         let Versions { cache, action, cutoff, .. } = self.versions;
         let (old, bindings) = (version.entry.entry.clone(), &action.relocation.bindings);
-        let mut entry = Entry { name, time: old.time, ..probe.entry.clone() };
+        let mut entry = Entry { name: self.name, time: old.time, ..probe.entry.clone() };
         replace(&mut entry.outputs, &old.outputs, cutoff);
         replace(&mut entry.texts, &old.texts, cutoff);
         entry.tied = bindings.only((entry.tied.slots() & !cutoff.hidden) | old.tied.slots());
         cache.fit(&mut entry, action).ok()?;
         let is_from_team = version.is_from_team;
         let found = cache.unite(&[probe.with(()), version.with(())], action)?.with(entry);
+        deliver(&found.entry)?;
         cache.keep(action, &found);
 
         let saved = old.time.saturating_sub(self.start.elapsed());
@@ -186,7 +193,7 @@ impl Cutter<'_> {
             saved,
             ..found.entry.result()
         };
-        Some((found, result))
+        Some(ActionResult { kept: Some(Arc::new(found)), ..result })
     }
 }
 

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use warpcc_action::{Action, ActionResult, Bindings, CacheResult, Cutoff, Graph, Outcome, is_work};
+use warpcc_action::{
+    Action, ActionResult, Bindings, CacheResult, Cutoff, Digest, Graph, Outcome, is_work,
+};
 
 use super::cutter::{Beside, Cutter, Probed};
 use super::version::{Input, Version, Versions};
@@ -32,7 +34,7 @@ impl Probes {
     pub fn cutter<'a>(
         &'a self,
         cache: &'a Cache,
-        action: &'a Action,
+        (action, name): (&'a Action, Digest),
         artifacts: &Artifacts,
         beside: Beside<'a>,
     ) -> Option<Cutter<'a>> {
@@ -45,7 +47,7 @@ impl Probes {
         let Version { entry, probe_time, .. } = &last.entry;
         let pays = !has_changed && probe_time.is_none_or(|time| time * 2 < entry.time);
         let inputs = inputs(action, artifacts).filter(|_| pays || versions.cutoff.is_forced)?;
-        Some(Cutter { versions, last, inputs, beside, log: &self.0, start })
+        Some(Cutter { name, versions, last, inputs, beside, log: &self.0, start })
     }
 
     pub fn add_versions(
@@ -96,14 +98,15 @@ impl Probes {
         let log = self.0.lock().unwrap();
         let probed =
             log.iter().rfind(|it| (&it.subject, &it.variant) == (&action.subject, &action.variant));
-        let probe_time =
-            probed.map(|it| it.candidate.entry.time).or(last.and_then(|last| last.probe_time));
+        // A probe that was slow only by chance must not rule out all later ones.
+        let earlier = last.and_then(|last| last.probe_time).map(|time| time * 3 / 4);
+        let probe_time = probed.map(|it| it.candidate.entry.time).or(earlier);
         let probed = probed.filter(|probed| versions.agree(&entry, &probed.candidate.entry));
         if probed.is_some() {
             (entry.stdout, entry.stderr) = Default::default();
         }
         let (ir, inputs) = match &cutoff.dump {
-            Some(dump) => (Some(versions.digest(entry.output(dump)?.0)?), Vec::new()),
+            Some(dump) => (Some(versions.digest(kept, dump)?), Vec::new()),
             None => (probed.map(|probed| probed.ir), inputs(action, artifacts)?),
         };
         let probed = Bindings::clone(&action.relocation.bindings);

@@ -1,18 +1,23 @@
 //! What a costly action leaves for its later versions.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use warpcc_action::{Action, Bindings, Cutoff, Digest, Miss, Program};
 
 use crate::Cache;
 use crate::artifacts::Artifact;
 use crate::blob::Blob;
+use crate::dependencies::{Dependency, State};
 use crate::entry::Entry;
 use crate::files::StatCache;
 use crate::manifest::Candidate;
 use crate::text::Text;
+use crate::ties;
 
 /// Its candidate depends on the tool, and not on the sources.
 #[derive(Clone, Serialize, Deserialize)]
@@ -102,8 +107,40 @@ impl<'a> Versions<'a> {
         );
     }
 
-    pub fn digest(&self, ir: Blob) -> Option<Digest> {
-        Some((self.cutoff.digest)(&self.cache.store.load(&ir)?.into_bytes().ok()?))
+    /// Of the IR that a run left in this output, and of the sources in which it may have been silenced.
+    pub fn digest(&self, run: &Candidate, output: &Path) -> Option<Digest> {
+        let Self { cache, action, cutoff, .. } = *self;
+        let ir = cache.store.load(&run.entry.output(output)?.0)?.into_bytes().ok()?;
+        let folders =
+            cutoff.silent_folders.iter().filter_map(|it| cache.cwd.join(it).canonicalize().ok());
+        let (folders, mut silent): (Vec<_>, _) = (folders.collect(), BTreeSet::new());
+        let dependencies: Vec<Dependency> = run.dependencies.decode()?;
+        for Dependency { path, state } in
+            dependencies.iter().filter(|_| !cutoff.silencers.is_empty())
+        {
+            let (State::Contents { digest, .. }, path) = (state, cache.cwd.join(path)) else {
+                continue;
+            };
+            if action.relocation.is_tools.as_ref().is_some_and(|test| test.0(&path)) {
+                continue;
+            }
+            let (text, is_text) = ties::contents(&path, *digest)?;
+            if is_text
+                && folders
+                    .iter()
+                    .any(|folder| path.canonicalize().is_ok_and(|it| it.starts_with(folder)))
+            {
+                silent.insert(digest.0);
+            } else if is_text
+                && cutoff
+                    .silencers
+                    .iter()
+                    .any(|word| memmem::find(&text, word.as_bytes()).is_some())
+            {
+                return None;
+            }
+        }
+        Some(Digest::of(&((cutoff.digest)(&ir), silent)))
     }
 
     /// Whether the probe wrote and printed all that the whole action did, but for the code.

@@ -77,9 +77,7 @@ impl Footprint {
     }
 
     pub fn follow(&mut self, path: &Path) -> End {
-        let start = self.bindings.folders().find_map(|(_, spelled, real)| {
-            Some((real.to_owned(), path.strip_prefix(spelled).or(path.strip_prefix(real)).ok()?))
-        });
+        let start = self.bindings.holding(path).map(|(_, real, rest)| (real.to_owned(), rest));
         let (here, rest) = start.unwrap_or((PathBuf::new(), path));
         self.walk(here, rest, MAX_LINKS)
     }
@@ -115,6 +113,8 @@ impl Footprint {
                 Found::Folder(_) => {}
                 Found::Link(target, _) if links > 0 => {
                     let onward = Path::new(target).join(parts);
+                    let left = self.bindings.holding(&here).filter(|_| onward.is_absolute());
+                    self.crossed |= left.map_or(0, |(slots, ..)| slots);
                     here.pop();
                     return self.walk(here, &onward, links - 1);
                 }

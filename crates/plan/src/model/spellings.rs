@@ -78,6 +78,8 @@ const GNU: &[Row<Meaning>] = &[
     ("-fdebug-prefix-map=", Prefix, DebugPrefixMap),
     ("-ffile-prefix-map= -fmacro-prefix-map=", Prefix, PrefixMap),
     ("-DFATBINFILE=", Prefix, LinkedFatbin),
+    ("-D", Attached, Define),
+    ("-isystem -idirafter", Attached, SystemFolder),
 ];
 
 #[rustfmt::skip]

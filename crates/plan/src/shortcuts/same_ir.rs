@@ -31,6 +31,13 @@ const USE_ORDER: [&str; 2] = ["-mllvm", "-preserve-ll-uselistorder"];
 /// What clang's driver passes to LLVM itself. Any other option might have the back end read a file.
 const OWN_LLVM_OPTIONS: &[&str] = &["-enable-memcpyopt-without-libcalls", "--nvptx-short-ptr"];
 
+/// The warnings of clang's back end, and what else lets a pragma hide them.
+#[rustfmt::skip]
+const SILENCERS: &[&str] = &[
+    "pass-failed", "attribute-warning", "frame-larger-than", "inline-asm", "backend-plugin", "-Weverything",
+    "system_header",
+];
+
 /// These choose and shape the text, and reach the back end only by way of the IR.
 #[rustfmt::skip]
 const FRONT_END: &[Meaning] = &[
@@ -101,8 +108,27 @@ pub fn cutoff(step: &Step) -> Option<(Cow<'_, Step>, Cutoff)> {
         (hidden, digest) = (!Bindings::FOLDERS, Digest::of_bytes);
     }
     let back_end = words(&step, |arg| !(step.is_clang_pass() && FRONT_END.contains(&arg.meaning)));
+    let silencers = if step.is_clang_pass() { SILENCERS } else { &[] };
+    let system =
+        [Meaning::SystemFolder, Meaning::CxxFolder, Meaning::OwnFolder, Meaning::LastFolder];
+    let system = step.args.iter().filter(|arg| system.contains(&arg.meaning));
+    let silent_folders = system.map(|arg| arg.text().into_owned().into()).collect();
     let dump = step.renamed.as_ref().map(|(_, dump)| dump.clone());
-    Some((step, Cutoff { code, probe, hidden, dump, digest, back_end, yardstick, is_forced }))
+    Some((
+        step,
+        Cutoff {
+            code,
+            probe,
+            hidden,
+            dump,
+            digest,
+            silencers,
+            silent_folders,
+            back_end,
+            yardstick,
+            is_forced,
+        },
+    ))
 }
 
 fn words(step: &Step, keeps: impl Fn(&&Arg) -> bool) -> Vec<OsString> {

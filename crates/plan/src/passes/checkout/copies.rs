@@ -39,12 +39,9 @@ pub fn relocation(step: &Step) -> Relocation {
         _ if step.effects.hides_paths || step.source.is_none() => 0,
         _ if step.tool_path().is_none() && step.kind != Kind::Bundle => ALL,
         Syntax::ClangPass => {
-            let defines = step.all(Meaning::Define).map(|arg| arg.text());
-            let found =
-                defines.flat_map(|it| step.bindings.find(it.as_encoded_bytes(), Format::Words));
             ask(&[&ASK_LATE[..], &ASK_FOR_TYPE, &ASK_EARLY].concat(), unmapped("macro"));
             remedy = Some("-ffile-prefix-map");
-            found.fold(ALL, |slots, (.., slot)| slots & !Bindings::folder(slot / 2))
+            ALL
         }
         Syntax::Gnu => {
             let is_clang = step.tool_path().is_some_and(|tool| tool.as_os_str().has("clang"));
@@ -64,6 +61,15 @@ pub fn relocation(step: &Step) -> Relocation {
         Syntax::Ptxas | Syntax::Fatbinary if !has_lines => TOOLS,
         _ => 0,
     };
+    // A macro's value is expanded, and may be used in any way.
+    if step.is_clang_pass() || step.kind == Kind::Preprocess {
+        let defines = step.all(Meaning::Define).map(|arg| arg.text());
+        let found = defines.flat_map(|it| step.bindings.find(it.as_encoded_bytes(), Format::Words));
+        copied = found.fold(copied, |slots, (.., slot)| slots & !Bindings::folder(slot / 2));
+    }
+    // gcc spells a system header by its real path if that is shorter.
+    let mut system = step.all(Meaning::SystemFolder).filter(|_| step.syntax == Syntax::Gnu);
+    let tied = if system.any(|it| Path::new(&it.text()).starts_with("..")) { USERS } else { 0 };
     if is_compile && has_lines {
         copied &= !unmapped("debug");
     }
@@ -75,6 +81,7 @@ pub fn relocation(step: &Step) -> Relocation {
     Relocation {
         bindings: step.bindings.clone(),
         copied,
+        tied,
         witness: module_id.map(|(file, _)| (file.clone(), PATH_CRC)),
         texts,
         readers,

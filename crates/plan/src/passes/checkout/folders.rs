@@ -37,10 +37,18 @@ pub fn of(plan: &Plan, context: &Context) -> Bindings {
     let variables = INCLUDE_VARIABLES.iter().filter_map(|name| environment.var(name));
     let words = request.expanded_args.iter().map(OsString::as_os_str).chain(variables);
     let words: OsString = words.flat_map(|word| [word, OsStr::new("\0")]).collect();
+    // Whether a space in a depfile's target is escaped depends on how that was given.
+    let target =
+        request.dependencies.target.as_deref().map(Path::new).or(request.output.as_deref());
+    let is_spaced_target = |folder: &Path| {
+        folder.as_os_str().has(" ") && target.is_some_and(|it| it.starts_with(folder))
+    };
     let mut folders = folders.map(|folder| {
         let spelled: PathBuf = folder?.components().collect();
         let pair = [spelled.canonicalize().ok()?, spelled];
-        pair.iter().all(|it| is_simple(it) && !is_reached_from_above(it, &words)).then_some(pair)
+        pair.iter()
+            .all(|it| is_simple(it) && !is_spaced_target(it) && !is_reached_from_above(it, &words))
+            .then_some(pair)
     });
     let holds = |outer: &[PathBuf; 2], inner: &[PathBuf; 2]| {
         inner.iter().any(|inner| outer.iter().any(|outer| inner.starts_with(outer)))
