@@ -3,6 +3,7 @@
 mod admission;
 pub mod atomic;
 pub mod budget;
+mod cores;
 mod loan;
 mod local;
 pub mod publish;

@@ -1,4 +1,4 @@
-//! The core that an action may borrow while it is away.
+//! The core that an action may borrow while it is away, or beside its own.
 
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;

@@ -20,6 +20,7 @@ use warpcc_action::{
 
 use crate::admission::{Admission, Refusal};
 use crate::budget::Share;
+use crate::cores::Cores;
 use crate::loan::Loan;
 use crate::sys::{heap, procfs, signals};
 use crate::{Workspace, trace};
@@ -52,17 +53,6 @@ struct Task {
 struct Running {
     task: Task,
     stopper: Arc<Stopper>,
-    share: Option<Share>,
-    /// For an action that was sent away.
-    loan: Option<Arc<Loan>>,
-    /// A second core that an action at home may ask for, and its share.
-    spare: (Arc<Loan>, Option<Share>),
-}
-
-impl Running {
-    fn cores(&self) -> usize {
-        usize::from(self.loan.is_none() || self.share.is_some()) + self.spare.1.iter().count()
-    }
 }
 
 struct Scheduler<'a> {
@@ -74,6 +64,7 @@ struct Scheduler<'a> {
     urgency: Vec<u64>,
     queue: BTreeMap<usize, Task>,
     running: BTreeMap<usize, Running>,
+    cores: Cores,
     results: Vec<ActionResult>,
     starts: Vec<Option<SystemTime>>,
     /// Actions from here on are not wanted, because this one failed.
@@ -97,6 +88,7 @@ pub fn run(
         urgency: Vec::new(),
         queue: BTreeMap::new(),
         running: BTreeMap::new(),
+        cores: Cores::default(),
         results: vec![ActionResult::new(Outcome::Skipped); graph.actions.len()],
         starts: vec![None; graph.actions.len()],
         cutoff: usize::MAX,
@@ -187,6 +179,7 @@ impl<'a> Scheduler<'a> {
         admission: &mut Admission,
         scope: &'s Scope<'s, 'a>,
     ) -> Option<Refusal> {
+        self.cores.call_in(&mut *admission.budget);
         let mut refusal = self.lend_cores(admission);
         while let Some(urgent) = self.most_urgent() {
             let admitted = match self.site(admission, urgent) {
@@ -206,15 +199,12 @@ impl<'a> Scheduler<'a> {
                 None => share.into_iter().for_each(|share| admission.budget.release(share)),
             }
         }
-        self.lend_spare_cores(admission, refusal.is_none());
-        admission.trim(self.running_here().count(), refusal);
+        for (index, _) in self.cores.requests(false) {
+            let spare = refusal.is_none().then(|| self.admit_if_idle(admission, index));
+            self.cores.answer(index, spare.flatten());
+        }
+        admission.trim(self.cores.users().count(), refusal);
         refusal
-    }
-
-    fn running_here(&self) -> impl Iterator<Item = usize> {
-        self.running
-            .iter()
-            .flat_map(|(&index, running)| std::iter::repeat_n(index, running.cores()))
     }
 
     fn site(&self, admission: &Admission, index: usize) -> Site {
@@ -225,21 +215,9 @@ impl<'a> Scheduler<'a> {
 
     /// Serves the actions that are away.
     fn lend_cores(&mut self, admission: &mut Admission) -> Option<Refusal> {
-        let mut asking = Vec::new();
-        for (&index, running) in &mut self.running {
-            let (spare, share) = &mut running.spare;
-            share
-                .take_if(|_| spare.call_in())
-                .into_iter()
-                .for_each(|it| admission.budget.release(it));
-            let Some(loan) = &running.loan else { continue };
-            if loan.call_in() {
-                running.share.take().into_iter().for_each(|share| admission.budget.release(share));
-            }
-            asking.extend(loan.asked_for().map(|need| (index, need, loan.clone())));
-        }
-        asking.sort_by_key(|&(index, need, _)| (need != Need::Core, Reverse(self.urgency[index])));
-        for (index, need, loan) in asking {
+        let mut requests = self.cores.requests(true);
+        requests.sort_by_key(|&(index, need)| (need != Need::Core, Reverse(self.urgency[index])));
+        for (index, need) in requests {
             let share = match need {
                 Need::IdleCore => self.admit_if_idle(admission, index),
                 Need::Core => match self.admit(admission, index) {
@@ -247,35 +225,13 @@ impl<'a> Scheduler<'a> {
                     Err(refusal) => return Some(refusal),
                 },
             };
-            if share.is_some() {
-                loan.grant()
-            } else {
-                loan.refuse_idle_core()
-            }
-            self.running.entry(index).and_modify(|running| running.share = share);
+            self.cores.answer(index, share);
         }
         None
     }
 
-    fn lend_spare_cores(&mut self, admission: &mut Admission, may_be_idle: bool) {
-        let asks =
-            |(&index, running): (&usize, &Running)| running.spare.0.asked_for().and(Some(index));
-        let asking: Vec<usize> = self.running.iter().filter_map(asks).collect();
-        for index in asking {
-            let share = may_be_idle.then(|| self.admit_if_idle(admission, index)).flatten();
-            self.running.entry(index).and_modify(|Running { spare, .. }| {
-                if share.is_some() {
-                    spare.0.grant()
-                } else {
-                    spare.0.refuse_idle_core()
-                }
-                spare.1 = share;
-            });
-        }
-    }
-
     fn admit_if_idle(&self, admission: &mut Admission, index: usize) -> Option<Share> {
-        let running = self.running_here().count();
+        let running = self.cores.users().count();
         admission.admit_if_idle(&self.graph.actions[index], self.executor, running)
     }
 
@@ -306,8 +262,8 @@ impl<'a> Scheduler<'a> {
     fn admit(&mut self, admission: &mut Admission, index: usize) -> Result<Option<Share>, Refusal> {
         let (action, task) = (&self.graph.actions[index], self.queue.get(&index));
         let is_last = task.is_some()
-            && admission.would_run_alone(index, self.queue.keys().copied(), self.running_here());
-        let (running, alone) = (self.running_here().count(), task.is_some_and(|task| task.alone));
+            && admission.would_run_alone(index, self.queue.keys().copied(), self.cores.users());
+        let (running, alone) = (self.cores.users().count(), task.is_some_and(|task| task.alone));
         let share = admission.admit(action, self.executor, running, alone, is_last);
         if matches!(share, Err(Refusal::NoBudget)) {
             let sender = self.sender.clone();
@@ -355,22 +311,13 @@ impl<'a> Scheduler<'a> {
         let (executor, action, miss) =
             (self.executor, &self.graph.actions[index], task.pending.miss.clone());
         let (stopper, sender) = (Arc::new(Stopper::default()), self.sender.clone());
-        let new_loan = || {
-            let waker = sender.clone();
-            Arc::new(Loan::new(Box::new(move || _ = waker.send(Message::Wake))))
-        };
-        let (loan, spare) = (is_away.then(new_loan), new_loan());
-        let running = Running {
-            task,
-            stopper: stopper.clone(),
-            share,
-            loan: loan.clone(),
-            spare: (spare.clone(), None),
-        };
-        self.running.insert(index, running);
+        let waker = sender.clone();
+        let loan = Arc::new(Loan::new(Box::new(move || _ = waker.send(Message::Wake))));
+        self.cores.add(index, is_away, share, loan.clone());
+        self.running.insert(index, Running { task, stopper: stopper.clone() });
         let spawned = thread::Builder::new().spawn_scoped(scope, move || {
-            let (miss, away) = (miss.as_ref(), loan.as_deref().map(|loan| loan as _));
-            let spare = (!is_away).then_some(&*spare as _);
+            let (miss, loan) = (miss.as_ref(), Some(&*loan as _));
+            let (away, spare) = if is_away { (loan, None) } else { (None, loan) };
             let mut attempt = Attempt { miss, stopper: &stopper, away, spare, observer: None };
             let run = AssertUnwindSafe(|| executor.run(action, &mut attempt));
             let result = panic::catch_unwind(run).unwrap_or_else(|_| {
@@ -391,21 +338,19 @@ impl<'a> Scheduler<'a> {
         index: usize,
         result: Result<ActionResult, Error>,
     ) {
-        let Running { task, share, loan, spare, .. } =
-            self.running.remove(&index).expect("an action ends once");
+        let Running { task, .. } = self.running.remove(&index).expect("an action ends once");
+        let (was_away, had_share) = self.cores.remove(index, &mut *admission.budget);
         let action = &self.graph.actions[index];
         if let Ok(result) = &result
-            && (share.is_some() || loan.is_some())
+            && (had_share || was_away)
             && (result.outcome == Outcome::Succeeded || result.was_killed())
         {
             admission.costs.remember(action, result);
         }
         // An action that came back to run here starts in the trace when it did so.
-        if let Some(result) = result.as_ref().ok().filter(|it| loan.is_some() && it.trip.is_none())
-        {
+        if let Some(result) = result.as_ref().ok().filter(|it| was_away && it.trip.is_none()) {
             self.starts[index] = Some(SystemTime::now() - result.time);
         }
-        share.into_iter().chain(spare.1).for_each(|share| admission.budget.release(share));
         match result {
             Ok(result) if result.was_killed() && !task.alone && action.can_run_twice() => {
                 self.queue.insert(index, Task { alone: true, ..task });
