@@ -141,9 +141,11 @@ fn workers_need_a_namespace_or_a_root_of_their_own() {
     let input_root = "while [ \"$1\" != --bind ] || [ \"$3\" != / ]; do shift; done";
     let confined = "--unshare-user --disable-userns --cap-drop ALL --proc /proc --dev /dev";
     let in_folder = "--ro-bind /usr /usr --bind \"$2\" /build --chdir /build";
+    let own_libc = "--ro-bind /bin/sh /lib/own/libc.so.6 --ro-bind /bin/sh /etc/ld.so.cache";
     for (number, (sandboxing, outcome)) in [
         (format!("--unshare-user --uid 7 --proc /proc --dev /dev {in_folder}"), THERE),
         (format!("--bind \"$2\" / --tmpfs /tmp {confined} --chdir /"), THERE),
+        (format!("--bind \"$2\" / {own_libc} {confined} --chdir /"), THERE),
         (format!("{confined} {in_folder}"), "a worker must allow user namespaces"),
     ]
     .into_iter()

@@ -17,8 +17,11 @@ pub fn enter(folder: &Path) -> io::Result<()> {
     let inode = |path: &str| fs::metadata(path).map(|it| (it.dev(), it.ino()));
     match [libc::CLONE_NEWUSER | libc::CLONE_NEWNS, libc::CLONE_NEWNS].into_iter().find(works) {
         Some(namespaces) => isolate(folder, namespaces),
-        // The root is the action's own, so nothing else is in it.
-        None if inode(".")? == inode("/")? => graft(folder, "/".as_ref()),
+        // The root is the action's own, and goes when it ends.
+        None if inode(".")? == inode("/")? => {
+            make_way(folder)?;
+            graft(folder, "/".as_ref())
+        }
         None => Err(io::Error::other(
             "a worker must allow user namespaces, or make an action's input root its root",
         )),
@@ -66,6 +69,21 @@ fn mount(source: &str, target: &Path, flags: libc::c_ulong) -> io::Result<()> {
 
 fn check(result: i32) -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// A worker may mount its C library into the root. A mount cannot be moved, but a folder above it can.
+fn make_way(folder: &Path) -> io::Result<()> {
+    let aside = folder.with_extension("aside");
+    fs::create_dir(&aside)?;
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        let own = Path::new("/").join(&name);
+        // A trial of a namespace may have left folders for the kernel's.
+        if own.is_dir() && !KERNEL_FOLDERS.iter().any(|it| own == Path::new(it)) {
+            let _ = fs::rename(own, aside.join(name));
+        }
+    }
+    Ok(())
 }
 
 /// Moves what is in `from` into `to`, which may have some of the same folders, or be another mount.
