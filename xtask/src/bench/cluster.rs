@@ -213,6 +213,10 @@ impl Bench {
             words.push(format!("-code={}", ARCHS.map(|arch| format!("sm_{arch}")).join(",")));
             children.push(self.command(&words, folder, &trace)?.spawn()?);
         }
+        // Their dry runs look like a rest, since a process's children count only once they end.
+        while children.iter_mut().any(is_on_its_way) {
+            std::thread::sleep(Duration::from_millis(200));
+        }
         let resting_cpu = wait_until_quiet(&children);
         let memory = |field| -> Vec<f64> {
             let of =
@@ -244,6 +248,15 @@ impl Bench {
         let is_met = failed == 0 && flown >= steps;
         is_met.then_some(()).ok_or_else(|| self.failure("not every step ran on the cluster"))
     }
+}
+
+/// It is running, and has not yet started its thread for the network.
+fn is_on_its_way(child: &mut Child) -> bool {
+    let mut threads = fs::read_dir(format!("/proc/{}/task", child.id())).into_iter().flatten();
+    let is_network = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "remote\n")
+    };
+    matches!(child.try_wait(), Ok(None)) && !threads.any(|thread| thread.is_ok_and(is_network))
 }
 
 /// Until their use of the processor stops falling. Returns that use, in cores.
