@@ -91,6 +91,28 @@ fn device_code_from_a_worker_is_reused_after_an_edit() {
 }
 
 #[test]
+fn cicc_is_probed_on_a_worker_and_costs_only_its_run() {
+    let server = BuildBox::start();
+    let mut sandbox = project(&server.url());
+    sandbox.set_env("WARPCC_TRACE", "trace.json");
+    let compile = "nvcc -arch=sm_80 --reuse-device-code=always -ptx k.cu";
+    let kernel = "__global__ void k(int* p) { *p = 1; }\n";
+    sandbox.write("k.cu", kernel);
+    assert_sent(same_as_home(&sandbox, compile), &["cicc"]);
+    let trace: Vec<Value> = serde_json::from_slice(&sandbox.bytes("trace.json")).unwrap();
+    let run =
+        &trace.iter().rfind(|event| event["cat"] == "cicc").unwrap()["args"]["cluster"]["run"];
+    sandbox.ok(&format!("warpcc {compile} -o out"));
+    let stats: Value =
+        serde_json::from_str(&sandbox.ok("warpcc cache stats --json").stdout).unwrap();
+    let saved = stats["stages"]["cicc"]["seconds_saved"].as_f64().unwrap();
+    assert!((saved - run.as_f64().unwrap() / 1e6).abs() < 0.001, "{saved} s, and a run of {run}");
+
+    sandbox.write("k.cu", [kernel, "int on_the_host();\n"].concat());
+    same_as_home(&sandbox, compile).stderr_has("device code unchanged").stderr_lacks("warning");
+}
+
+#[test]
 fn a_step_that_would_see_something_else_runs_here() {
     let server = BuildBox::start();
     let mut sandbox = project(&server.url());

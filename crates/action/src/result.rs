@@ -96,6 +96,11 @@ impl ActionResult {
         }
     }
 
+    /// Without a cluster's queue and transfers, which say nothing of what the action costs.
+    pub fn run_time(&self) -> Duration {
+        self.trip.as_ref().map_or(self.time, |trip| trip.run)
+    }
+
     /// SIGKILL is how the kernel ends an action for its memory. A driver only tells of its child's.
     pub fn was_killed(&self) -> bool {
         match self.outcome {

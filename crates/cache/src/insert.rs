@@ -125,7 +125,7 @@ impl Cache {
                 Some(self.searcher(action, variable).record(names.as_ref()))
             });
         let ([stdout, stderr], [said, no_ties]) = Default::default();
-        let (time, searches) = (result.time, searches.collect());
+        let (time, searches) = (result.run_time(), searches.collect());
         let entry = Entry {
             name,
             outputs,

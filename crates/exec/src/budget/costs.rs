@@ -54,7 +54,7 @@ impl Costs {
     }
 
     pub fn remember(&self, action: &Action, result: &ActionResult) {
-        let time = result.trip.as_ref().map_or(result.time, |trip| trip.run);
+        let time = result.run_time();
         let cost = Cost { milliseconds: time.as_millis() as u64, memory: result.peak_memory };
         self.write(self.identity(action), cost);
         // A new action is taken to be as large as the largest of its stage's recent ones.
