@@ -22,6 +22,8 @@ use crate::manifest::Candidate;
 const SHORTEST: Duration = Duration::from_millis(400);
 /// The front end's time, where no other action hints at it.
 const USUAL_FRONT_END: Duration = Duration::from_secs(1);
+/// The least that a probe takes for a byte of preprocessed text. A resumed yardstick does not show it.
+const PER_BYTE: Duration = Duration::from_nanos(150);
 /// After this many of a source's variants have changed, and none has not, the rest are not probed.
 const CHANGED_ENOUGH: usize = 2;
 
@@ -72,9 +74,12 @@ impl Probes {
             let mut yardsticks = entries()
                 .filter(|(other, ..)| cutoff.yardstick.iter().any(|it| other.outputs.contains(it)));
             let front_end = yardsticks.next().map_or(USUAL_FRONT_END, |(.., kept)| kept.entry.time);
+            let texts = action.inputs.iter().filter_map(|input| artifacts.get(input)?.blob);
+            let reading = PER_BYTE.mul_f64(texts.map(|blob| blob.size).sum::<u64>() as f64);
             // The first use takes a second probe, unless the action leaves its own IR.
-            let runs = if cutoff.dump.is_some() { 2 } else { 3 };
-            if cutoff.is_forced || kept.entry.time >= SHORTEST.max(front_end * runs) {
+            let worth =
+                if cutoff.dump.is_some() { front_end * 2 } else { front_end.max(reading) * 3 };
+            if cutoff.is_forced || kept.entry.time >= SHORTEST.max(worth) {
                 self.add_version(cache, action, kept, result.cache != CacheResult::Hit, artifacts);
             }
         }
