@@ -161,7 +161,15 @@ fn measure(workload: &Workload, options: &Options, warpcc: &Path) -> Result<Vec<
             }
             match contender {
                 Contender::Bare => bare_code = machine_code(&last)?,
-                Contender::Warpcc => check_same(&bare_code, &machine_code(&last)?, &last)?,
+                Contender::Warpcc => {
+                    // Line information holds the time of the edited source, which has been written since.
+                    let ours = machine_code(&last)?;
+                    if last_folder == folders[0].path() {
+                        Runner::start(Contender::Bare, warpcc)?.build(&last[..1])?;
+                        bare_code.splice(..1, machine_code(&last[..1])?);
+                    }
+                    check_same(&bare_code, &ours, &last)?;
+                }
                 _ => {}
             }
         }
