@@ -245,6 +245,54 @@ fn a_resumed_preprocessor_has_all_its_state() {
 }
 
 #[test]
+fn sources_share_what_their_own_headers_begin_with() {
+    let sandbox = project(&tools::cuda_13_0());
+    sandbox.write("first/large.h", "#pragma once\nint large = __INCLUDE_LEVEL__;\n");
+    sandbox.write("first/again.h", "#include \"../src/own/e.cuh\"\n");
+    sandbox.write("src/own/near.h", "int near;\n");
+    let own = |name: &str, header: &str, rest: &str| {
+        let head = "#pragma once\r\n#include <large.h>\r\n";
+        sandbox.write(format!("src/own/{name}.cuh"), format!("{head}{header}"));
+        preprocess(
+            &sandbox,
+            &format!("src/{name}.cu"),
+            &format!("#include \"own/{name}.cuh\"\n{rest}"),
+        )
+    };
+    says(own("a", "\nint a;\n", "\nint main() {}\n"), SAVED);
+    let here = "\n auto at = { __FILE__, __FILE_NAME__, __BASE_FILE__, __LINE__ };";
+    says(own("the other", here, here), RESUMED);
+    says(own("the other", "\nint edited;\n", here), RESUMED);
+    let near = "  #include \"near.h\"\n#pragma GCC system_header\nint c;\n";
+    says(own("c", near, "#include <large.h>\n#include \"own/near.h\"\n  int c{};\n"), RESUMED);
+    // gcc would know the header again by its name. The next compile stops only in the source.
+    for (name, again) in [("d", "\"own/d.cuh\""), ("e", "<again.h>")] {
+        let rest = |value| format!("\nint a{{{value}}};\n#include {again}\n\n");
+        says(own(name, "\nint once;\n", &rest(1)), "not resumed");
+        says(own(name, "\nint once;\n", &rest(2)), SAVED);
+    }
+    let skipped = |value| format!("#if 0\n#include \"own/a.cuh\"\n\n#endif\nint a{{{value}}};\n");
+    for value in 0..3 {
+        preprocess(&sandbox, "src/f.cu", &skipped(value));
+    }
+    says(preprocess(&sandbox, "src/f.cu", &skipped(3)), RESUMED);
+}
+
+#[test]
+fn an_image_that_leaves_much_to_do_gives_way_to_a_later_one() {
+    let sandbox = project(&tools::cuda_13_0());
+    says(preprocess(&sandbox, "a.cu", "#include <new>\n\nint a;\n"), SAVED);
+    let edits = |header: &str| {
+        [1, 2, 3].map(|value| {
+            let text = format!("#include <new>\n#include <{header}>\n\nint b{{{value}}};\n");
+            preprocess(&sandbox, "b.cu", &text).contains(SAVED)
+        })
+    };
+    assert_eq!(edits("cerrno"), [false; 3]);
+    assert_eq!(edits("regex"), [false, true, false]);
+}
+
+#[test]
 fn a_prefix_map_applies_to_the_sources_real_name() {
     let sandbox = project(&tools::cuda_13_0());
     for (map, said) in [("src/=", SAVED), ("src/a=b", "prefix map"), ("src/Q=b", "prefix map")] {

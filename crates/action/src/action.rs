@@ -29,8 +29,9 @@ pub struct Action {
     pub renamed: Option<(PathBuf, PathBuf)>,
     /// The output holds the time and size of each file that the action asks about.
     pub records_times: bool,
-    /// Many later builds will read the outputs, so the cache does not compress them.
-    pub is_read_often: bool,
+    /// The output is read by many later builds, cannot be searched, and stands for the files that it was
+    /// made of.
+    pub is_precompiled_header: bool,
     /// Runs after every earlier action and before every later one.
     pub barrier: bool,
     pub caching: Caching,
@@ -146,7 +147,7 @@ impl Action {
             unscrubbed: Vec::new(),
             renamed: None,
             records_times: false,
-            is_read_often: false,
+            is_precompiled_header: false,
             barrier: false,
             caching,
             refusals: &[],

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, open, readlinkat};
 use warpcc_action::Digest;
@@ -102,7 +102,8 @@ impl StatCache {
 
 pub struct Files {
     store: Store,
-    digests: Mutex<HashMap<Stamp, Digest>>,
+    /// Steps that start together need the same tool's, and one of them works it out.
+    digests: Mutex<HashMap<Stamp, Arc<Mutex<Option<Digest>>>>>,
 }
 
 impl Files {
@@ -115,17 +116,15 @@ impl Files {
         if !stamp.is_settled() {
             return hash(path, stamp);
         }
-        if let Some(&digest) = self.digests.lock().unwrap().get(stamp) {
-            return Some(digest);
-        }
-        let note = (stamp.size >= LARGE && stamp.is_lasting()).then(|| Digest::of(stamp));
-        let digest = note.and_then(|note| self.store.read(Kind::Digest, note)).or_else(|| {
+        let known = self.digests.lock().unwrap().entry(*stamp).or_default().clone();
+        let mut known = known.lock().unwrap();
+        let note = || (stamp.size >= LARGE && stamp.is_lasting()).then(|| Digest::of(stamp));
+        *known = known.or_else(|| self.store.read(Kind::Digest, note()?)).or_else(|| {
             let digest = hash(path, stamp)?;
-            note.inspect(|&note| self.store.write(Kind::Digest, note, &digest));
+            note().inspect(|&note| self.store.write(Kind::Digest, note, &digest));
             Some(digest)
-        })?;
-        self.digests.lock().unwrap().insert(*stamp, digest);
-        Some(digest)
+        });
+        *known
     }
 }
 

@@ -79,7 +79,7 @@ impl Cache {
             let part: &Candidate = kept.downcast_ref()?;
             let mut entry = part.entry.clone();
             // A precompiled header has no readers but these actions, which do not run.
-            if action.is_read_often && !part.scope.everything {
+            if action.is_precompiled_header && !part.scope.everything {
                 entry.tied = Bindings::default();
             }
             entry.set_messages(&result.printed, &action.relocation.bindings);

@@ -97,21 +97,22 @@ impl Cache {
             }
             let cannot = |error| format!("cannot store {}: {error}", output.display());
             let format = relocation.format(output).filter(|_| !bindings.0.is_empty());
-            let is_searched = format.is_none() && !action.is_read_often;
+            let is_searched = format.is_none() && !action.is_precompiled_header;
             let blob = Blob::of(&path, action, &mut |piece| {
                 inspect(piece);
                 tied |= if is_searched { slots_in(bindings, piece) } else { 0 };
             });
-            let blob = blob.map_err(cannot)?;
-            self.store.save(&blob, &path, is_work(output)).map_err(cannot)?;
+            let (blob, bytes) = blob.map_err(cannot)?;
+            self.store.save(&blob, (&path, bytes.as_deref()), is_work(output)).map_err(cannot)?;
             outputs.push((output.into(), blob));
             if let Some(format) = format {
-                let (text, held) = Text::of(&fs::read(&path).map_err(cannot)?, format, bindings);
+                let bytes = bytes.map_or_else(|| fs::read(&path), Ok).map_err(cannot)?;
+                let (text, held) = Text::of(&bytes, format, bindings);
                 let witness = relocation.witness.as_ref().filter(|(file, _)| file == output);
                 let is_unknown = witness.is_some_and(|(_, slot)| text.bound.slots() & slot == 0);
                 tied |= if is_unknown { ties::ALL } else { held };
                 texts.push((output.into(), text));
-            } else if action.is_read_often {
+            } else if action.is_precompiled_header {
                 texts.push((output.into(), known_by_sources(name, output, findings)));
             }
         }

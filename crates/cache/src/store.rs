@@ -44,16 +44,22 @@ impl Store {
         self.disk.remove(kind, name);
     }
 
-    /// `may_share` lets the store keep the file itself, which then must not be changed in place.
-    pub fn save(&self, blob: &Blob, source: &Path, may_share: bool) -> io::Result<()> {
+    /// `bytes` are those of an output that is not raw. `may_share` lets the store keep the file itself,
+    /// which then must not be changed in place.
+    pub fn save(
+        &self,
+        blob: &Blob,
+        (source, bytes): (&Path, Option<&[u8]>),
+        may_share: bool,
+    ) -> io::Result<()> {
         if self.disk.get(Kind::Output, blob.digest).is_some()
             || (blob.raw && may_share && self.disk.link_from(blob.digest, source))
         {
             return Ok(());
         }
-        self.disk.put(Kind::Output, blob.digest, &|file| match blob.raw {
-            true => io::copy(&mut File::open(source)?, file).map(drop),
-            false => zstd::stream::copy_encode(File::open(source)?, file, OUTPUT_LEVEL),
+        self.disk.put(Kind::Output, blob.digest, &|file| match bytes {
+            None => io::copy(&mut File::open(source)?, file).map(drop),
+            Some(bytes) => file.write_all(&zstd::bulk::compress(bytes, OUTPUT_LEVEL)?),
         })
     }
 

@@ -71,7 +71,7 @@ pub fn of(
     search(&line);
     let given = slots_named(bindings, &line) | if action.located { holding(cwd) } else { 0 };
     // A precompiled header has the names of its files, in a form that cannot be searched.
-    let unsearchable = if action.is_read_often { read } else { 0 };
+    let unsearchable = if action.is_precompiled_header { read } else { 0 };
     tied | unsearchable | (readers & sources) | (!relocation.copied & (given | read | in_inputs))
 }
 

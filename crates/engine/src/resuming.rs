@@ -130,7 +130,6 @@ impl Run<'_> {
             let mut process = process::Command::new(&launch.program);
             process.envs(launch.variables.iter().cloned()).current_dir(&launch.cwd);
             process.stdin(process::Stdio::null());
-            observer(Access::Path { base: None, path: &self.resumable.source, how: Use::Read });
             let stop_driver = self.stopper.on_stop(None);
             let resumed =
                 self.preprocessor_args(launch).and_then(|it| self.resume(process, it, 0, observer));

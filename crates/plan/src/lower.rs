@@ -65,7 +65,7 @@ fn action(step: &Step) -> Action {
         outputs: once_each(outputs),
         unscrubbed: once_each(step.inputs().filter(is_traced_stub)),
         records_times: step.kind == Kind::Assemble && has_lines,
-        is_read_often: step.is_read_often,
+        is_precompiled_header: step.is_precompiled_header,
         barrier: step.in_order,
         placement: step.placement,
         renamed: step.renamed.clone(),

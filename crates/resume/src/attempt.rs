@@ -39,12 +39,15 @@ impl<'a> Attempt<'a> {
                     Err(Refusal::UsedName) => choose(false),
                     chosen => chosen,
                 }?;
-                let folder = Folder::create(task, |file| reading.write(file), None)?;
+                let folder = Folder::create(task, |file| reading.write(file), Vec::new())?;
                 (setup, Reading::InOrder(reading), folder)
             }
             [Arg::Source(file)] => {
-                let (setup, reading) = Whole::choose(store, task, file)?;
-                let folder = Folder::create(task, |file| reading.write(file), reading.name())?;
+                let (setup, reading) = match Whole::choose(store, task, file, true) {
+                    Err(Refusal::UsedName) => Whole::choose(store, task, file, false),
+                    chosen => chosen,
+                }?;
+                let folder = Folder::create(task, |file| reading.write(file), reading.names())?;
                 (setup, Reading::Whole(reading), folder)
             }
             _ => return Refusal::passing("it has no single source"),

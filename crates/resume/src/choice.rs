@@ -36,6 +36,11 @@ pub fn choose(stops: &[Stop], situation: Situation) -> Vec<(usize, bool)> {
     chosen
 }
 
+/// For an image that had read the first number of files, of the second in all.
+pub fn is_worth_more(read: usize, all: usize) -> bool {
+    all - read > all / LEAST_SHARE
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -58,6 +58,10 @@ impl Facts {
         self.states.contains_key(access)
     }
 
+    pub fn files(&self) -> usize {
+        self.states.keys().filter(|access| matches!(access, Access::Read(_))).count()
+    }
+
     pub fn has_file(&self, digest: &[u8; 32]) -> bool {
         self.states.values().any(|state| match state {
             State::Link(_, state) => matches!(&**state, State::File(found, ..) if found == digest),

@@ -46,14 +46,14 @@ pub fn alias(index: usize, file: &Path) -> PathBuf {
 }
 
 impl Folder {
-    /// `name` is the source's stand-in and its real name, if the process does not know it by its alias.
+    /// `stand_ins` has those of the files that the process does not know by an alias, and their real names.
     pub fn create(
         task: &Task,
         write_source: impl Fn(&File) -> io::Result<()>,
-        name: Option<[Vec<u8>; 2]>,
+        mut stand_ins: Vec<[Vec<u8>; 2]>,
     ) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("resume").tempdir_in(&task.temp_dir)?;
-        let (mut files, mut stand_ins) = (Vec::new(), Vec::from_iter(name));
+        let mut files = Vec::new();
         for (index, arg) in task.args.iter().enumerate() {
             let (kind, real) = match arg {
                 Arg::Source(file) | Arg::Text(file) => (Kind::Source, file),

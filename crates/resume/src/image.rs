@@ -81,8 +81,8 @@ pub struct Past {
     pub getenv: (u64, [u8; 8]),
     /// The address of `errno`, once it is known.
     pub errno: Option<u64>,
-    /// The memory that awaits the rest of a source that was read whole.
-    pub rest: Extent,
+    /// The memory that awaits the rest of each file that was read whole.
+    pub rests: Vec<Extent>,
 }
 
 impl Past {

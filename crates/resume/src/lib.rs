@@ -14,6 +14,7 @@ mod attempt;
 mod choice;
 mod facts;
 mod folder;
+mod heads;
 mod history;
 mod image;
 mod in_order;

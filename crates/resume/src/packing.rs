@@ -10,14 +10,14 @@ type Word = [u8; 8];
 
 pub fn pack(page: &[u8], packed: &mut Vec<u8>) {
     for group in page.as_chunks::<8>().0.as_chunks::<GROUP>().0 {
-        let (mut mask, mut words, mut count) = (0u64, [Word::default(); GROUP], 0);
-        // With no branch to mispredict.
-        for (index, word) in group.iter().enumerate() {
-            words[count % GROUP] = *word;
-            mask |= u64::from(*word != [0; 8]) << index;
-            count = count.wrapping_add(usize::from(*word != [0; 8]));
-        }
+        let is_set = |(index, word): (usize, &Word)| u64::from(*word != [0; 8]) << index;
+        let mut mask = group.iter().enumerate().map(is_set).fold(0, |mask, bit| mask | bit);
+        let (mut words, count) = ([Word::default(); GROUP], mask.count_ones() as usize);
         packed.extend_from_slice(&mask.to_le_bytes());
+        for word in &mut words[..count] {
+            *word = group[mask.trailing_zeros() as usize % GROUP];
+            mask &= mask - 1;
+        }
         packed.extend_from_slice(words[..count].as_flattened());
     }
 }

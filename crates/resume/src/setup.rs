@@ -11,7 +11,7 @@ use crate::task::{Arg, Environment, Result, Task};
 use crate::{folder, machine};
 
 /// Changes with the meaning of anything that is stored.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 /// glibc then asks for huge pages for its heap, which spares most of a compiler's page faults.
 const HUGE_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");

@@ -1,9 +1,11 @@
-//! Parts a source into its head, which includes the headers, and the rest.
+//! Finds where a file can be parted into a head, which includes headers, and the rest.
 //!
-//! The preprocessor gets it with more spaces on the blank line between the two, and on a last line.
-//! Spaces on a blank line mean nothing, outside a raw string and unless a backslash joins it to another.
+//! The preprocessor gets it with spaces at the start of the rest, and on a last line. Spaces mean nothing
+//! on a blank line or before an `#include`, outside a raw string and unless a backslash joins the line
+//! to another.
 
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use memchr::memmem;
@@ -16,41 +18,54 @@ use crate::task::{Refusal, Result};
 pub const LEAST_SPACES: usize = 4097;
 const LEAST_SIZE: usize = 128 << 10;
 
-/// A header beside the source that is this small, and includes nothing, is often edited with it.
+/// A header beside the source that is this small is the source's own, and often edited with it.
 const SMALL_HEADER: u64 = 32 << 10;
+const MOST_CUTS: usize = 200;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Source {
-    text: Vec<u8>,
-    head: usize,
+    /// As it is on disk.
+    pub text: Vec<u8>,
+    /// In order. There is at least one.
+    pub cuts: Vec<Cut>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Cut {
+    pub offset: usize,
+    /// Where the head's last include names its header, if that is in quotes.
+    pub header: Option<Range<usize>>,
 }
 
 impl Source {
-    pub fn new(mut text: Vec<u8>, folder: &Path) -> Result<Self> {
-        let Some(head) = head(&text, &|name| is_small(&folder.join(name))) else {
-            return Refusal::passing("no blank line follows its includes");
-        };
-        if is_continued(&text) {
-            return Refusal::passing("its source ends with a backslash");
+    pub fn new(text: Vec<u8>, folder: &Path) -> Result<Self> {
+        let is_leaf = |text: Vec<u8>| memmem::find(&text, b"include").is_none();
+        let cuts = cuts(&text, &|name| read_small(&folder.join(name)).is_some_and(is_leaf));
+        if cuts.is_empty() {
+            Refusal::passing("no blank line follows its includes")
+        } else if is_continued(&text) {
+            Refusal::passing("its source ends with a backslash")
+        } else if may_end_with_include(&text) {
+            Refusal::passing("its last line may be an include")
+        } else {
+            Ok(Self { text, cuts })
         }
-        text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
-        if may_end_with_include(&text) {
-            return Refusal::passing("its last line may be an include");
-        }
-        Ok(Self { text, head })
     }
 
-    pub fn head(&self) -> &[u8] {
-        &self.text[..self.head]
-    }
-
-    pub fn rest(&self) -> &[u8] {
-        &self.text[self.head..]
+    /// With a line end, so that a line of spaces can follow.
+    pub fn rest(&self, offset: usize) -> Vec<u8> {
+        [&self.text[offset..], if self.text.ends_with(b"\n") { b"" } else { b"\n" }].concat()
     }
 
     /// With the spaces. It is the same for sources of about the same size.
     pub fn size(&self) -> usize {
-        (self.text.len() + 2 * LEAST_SPACES + 3 * PAGE).next_power_of_two().max(LEAST_SIZE)
+        (self.text.len() + 2 * LEAST_SPACES + 4 * PAGE).next_power_of_two().max(LEAST_SIZE)
     }
+}
+
+pub fn read_small(header: &Path) -> Option<Vec<u8>> {
+    header.metadata().ok().filter(|file| file.is_file() && file.len() < SMALL_HEADER)?;
+    fs::read(header).ok()
 }
 
 fn is_continued(text: &[u8]) -> bool {
@@ -65,30 +80,43 @@ fn may_end_with_include(text: &[u8]) -> bool {
     ["include", "import", "*/"].iter().any(has) || is_continued(&text[..start])
 }
 
-fn is_small(header: &Path) -> bool {
-    header.metadata().is_ok_and(|file| file.is_file() && file.len() < SMALL_HEADER)
-        && fs::read(header).is_ok_and(|text| memmem::find(&text, b"include").is_none())
-}
-
-/// Where the blank line begins that follows the last include ahead of the code. Any blank line would
-/// be right, so this need not know what is in a comment.
-fn head(text: &[u8], is_small: &dyn Fn(&str) -> bool) -> Option<usize> {
-    let (mut head, mut offset, mut has_include) = (None, 0, false);
-    for line in text.split_inclusive(|&byte| byte == b'\n') {
+/// The first line that can take spaces after each include that is ahead of the code. Any such line
+/// would be right, so this need not know what is in a comment.
+fn cuts(text: &[u8], is_leaf: &dyn Fn(&str) -> bool) -> Vec<Cut> {
+    let (mut cuts, mut last_include) = (Vec::new(), None);
+    let mut offset = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+    for line in text[offset..].split_inclusive(|&byte| byte == b'\n') {
         let directive = line.trim_ascii().strip_prefix(b"#").map(<[u8]>::trim_ascii);
+        let include = directive.and_then(|it| it.strip_prefix(b"include"));
+        if last_include.is_some()
+            && (include.is_some() || line.trim_ascii().is_empty())
+            && !is_continued(&text[..offset])
+        {
+            cuts.extend(last_include.take().map(|header| Cut { offset, header }));
+        }
         let may_open_raw_string =
             ["R\"", "R\\", "R??/"].iter().any(|it| memmem::find(line, it.as_bytes()).is_some());
-        if may_open_raw_string || (directive.is_none() && line.contains(&b'{')) {
+        let is_code = directive.is_none() && line.contains(&b'{');
+        if may_open_raw_string || is_code || cuts.len() == MOST_CUTS {
             break;
-        } else if let Some(name) = directive.and_then(|it| it.strip_prefix(b"include")) {
-            let quoted = str::from_utf8(name).ok().and_then(|name| name.split('"').nth(1));
-            has_include |= !quoted.is_some_and(is_small);
-        } else if has_include && line.trim_ascii().is_empty() && !is_continued(&text[..offset]) {
-            (head, has_include) = (Some(offset), false);
+        } else if let Some(rest) = include {
+            let name = quoted_name(rest);
+            let start = offset + memchr::memchr(b'"', line).map_or(0, |quote| quote + 1);
+            if !name.is_some_and(is_leaf) {
+                last_include = Some(name.map(|name| start..start + name.len()));
+            }
         }
         offset += line.len();
     }
-    head
+    cuts
+}
+
+/// `None` for a name that gcc might read in another way, or that is not relative.
+fn quoted_name(text: &[u8]) -> Option<&str> {
+    let text = text.trim_ascii_start().strip_prefix(b"\"")?;
+    let name = &text[..memchr::memchr(b'"', text)?];
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+./ ".contains(byte);
+    str::from_utf8(name).ok().filter(|it| !it.starts_with('/') && name.iter().all(is_plain))
 }
 
 #[cfg(test)]
@@ -97,22 +125,28 @@ mod tests {
 
     use super::*;
 
-    fn head_of(text: &str) -> Option<&str> {
-        head(text.as_bytes(), &|name| name == "small.h").map(|end| &text[..end])
+    fn heads(text: &str) -> Vec<&str> {
+        let cuts = cuts(text.as_bytes(), &|name| name == "small.h");
+        cuts.iter().map(|cut| &text[..cut.offset]).collect()
     }
 
     #[test]
-    fn the_head_ends_after_the_last_large_header() {
-        let start = "// Notes\r\n\r\n#include <a>\r\n\r\n # include \"b.h\"\r\nusing b::c;\r\n";
-        let text = format!("{start}\r\n#include \"small.h\"\n\nint f() {{}}\n#include <late>\n\n");
-        assert_eq!(head_of(&text), Some(start));
-        assert_eq!(head_of("#include <a>\nint f() {}\n\n"), None);
+    fn a_head_can_end_after_each_large_header() {
+        let first = "\u{feff}#include <a>\r\n";
+        let second = format!("{first} # include \"b.h\" // \"c\"\r\nusing b::c;\r\n");
+        let text = format!("{second}\r\n#include \"small.h\"\n\nint f() {{}}\n#include <late>\n\n");
+        assert_eq!(heads(&text), [first, &second]);
+        let names = cuts(text.as_bytes(), &|_| false).into_iter();
+        let names: Vec<_> = names.map(|cut| cut.header.map(|name| &text[name])).collect();
+        assert_eq!(names, [None, Some("b.h"), Some("small.h")]);
+        assert!(heads("#include <a>\nint f() {}\n\n").is_empty());
     }
 
     #[test]
     fn no_space_goes_where_it_would_count() {
-        assert_eq!(head_of("#include <a>\nauto s = R\"(\n\n)\";\n\n"), None);
-        assert_eq!(head_of("#include <a>\n#define A \\ \n\n"), None);
+        for rest in ["auto s = R\"(\n\n)\";\n\n", "#define A \\ \n\n", "#pragma once\nint a;\n"] {
+            assert!(heads(&format!("#include <a>\n{rest}")).is_empty(), "{rest}");
+        }
         assert!(Source::new("#include <a>\n\nint a; \\\n".into(), ".".as_ref()).is_err());
     }
 
@@ -135,11 +169,15 @@ mod tests {
         })]
 
         #[test]
-        fn the_rest_begins_with_a_blank_line(text in "(#include <a>|\n|\n|\r| |\\\\|R|\"|é|\\{){0,30}") {
-            let Some(head) = head_of(&text) else { return Ok(()) };
-            prop_assert!(head.ends_with('\n') && !head.trim_end().ends_with('\\'));
-            prop_assert!(!head.replace("\\\n", "").contains("R\""));
-            prop_assert_eq!(text[head.len()..].split('\n').next().map(str::trim), Some(""));
+        fn the_rest_begins_with_a_blank_line_or_an_include(
+            text in "(#include <a>|#include \"a\"|\n|\n|\r| |\\\\|R|\"|é|\\{){0,30}"
+        ) {
+            for head in heads(&text) {
+                prop_assert!(head.ends_with('\n') && !head.trim_end().ends_with('\\'));
+                prop_assert!(!head.replace("\\\n", "").contains("R\""));
+                let line = text[head.len()..].split('\n').next().unwrap_or_default().trim();
+                prop_assert!(line.is_empty() || line.starts_with("#include"));
+            }
         }
     }
 }

@@ -24,7 +24,7 @@ pub struct Task<'a> {
     /// The program is known to do nothing but copy the source's name, its working folder and each
     /// [`Arg::Name`] until it reaches the source's own text. Only then do sources share images.
     pub only_copies_names: bool,
-    /// Of a file's contents. It is asked about the program and its libraries on every run.
+    /// The BLAKE3 hash of a file. It is asked about the program and its libraries on every run.
     pub digest: &'a (dyn Fn(&Path) -> Option<[u8; 32]> + Sync),
 }
 
@@ -107,7 +107,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::Passing(reason) | Self::Lasting(reason) => reason,
-            Self::UsedName => "it uses the source's name within the headers",
+            Self::UsedName => "it does more with a file's name than copy it",
             Self::Damaged => "its image is damaged",
             Self::Stale(name) => return write!(out, "{} changed", name.display()),
         })

@@ -22,7 +22,7 @@ const MOST_TRIED: usize = 32;
 /// A probe's answer is about this machine, and a dry run is a list of commands to run on it. What is
 /// read often is a precompiled header, which is sooner made than moved.
 fn is_shared(action: &Action) -> bool {
-    action.caching != Caching::Probe && !action.is_read_often
+    action.caching != Caching::Probe && !action.is_precompiled_header
 }
 
 impl Cache {

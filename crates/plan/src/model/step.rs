@@ -75,8 +75,7 @@ pub struct Step {
     pub caching: Caching,
     /// A guess at its running time, relative to other steps.
     pub weight: u32,
-    /// Many later builds will read its outputs.
-    pub is_read_often: bool,
+    pub is_precompiled_header: bool,
     pub resume: Option<Resume>,
     /// Its code may be taken from an earlier version that has the same IR.
     pub reuse: Option<Reuse>,
@@ -172,7 +171,7 @@ impl Step {
             includes: Vec::new(),
             caching: kind.caching(),
             weight: kind.weight(),
-            is_read_often: false,
+            is_precompiled_header: false,
             resume: None,
             reuse: None,
             bindings: Arc::default(),

@@ -19,8 +19,8 @@ const SIZE_OFFSET: u64 = 48;
 /// Each read stops the process, so it is told to make large ones.
 const BLOCK_SIZE: u64 = 64 << 10;
 
-/// A source that is read whole is open as this from the start.
-pub const SOURCE_DESCRIPTOR: u64 = 62;
+/// The files that are read whole are open from the start, as this and the next.
+pub const SOURCE_DESCRIPTOR: u64 = 61;
 
 pub struct Follower<'a> {
     pub tracee: &'a Tracee,
@@ -39,8 +39,9 @@ pub struct Follower<'a> {
     /// How much of the source it had read when it first looked at another input.
     pub opened_inputs_at: Option<usize>,
     pub reads_whole: bool,
-    /// The path by which it knows a source that it reads whole, until it has opened that.
-    pub unopened: Option<OsString>,
+    /// The path by which it knows each file that it reads whole, and its descriptor, until it has
+    /// opened that.
+    pub unopened: Vec<(OsString, u64)>,
 }
 
 impl<'a> Follower<'a> {
@@ -62,7 +63,7 @@ impl<'a> Follower<'a> {
             fills: Vec::new(),
             opened_inputs_at: None,
             reads_whole: false,
-            unopened: None,
+            unopened: Vec::new(),
         }
     }
 
@@ -279,9 +280,10 @@ impl<'a> Follower<'a> {
         match call {
             Call::Open { path, flags } => {
                 let path = self.string(path)?;
-                let (descriptor, is_source) = if self.unopened.take_if(|it| *it == path).is_some() {
-                    self.answer(registers, SOURCE_DESCRIPTOR)?;
-                    (SOURCE_DESCRIPTOR, true)
+                let hidden = self.unopened.extract_if(.., |(it, _)| *it == path).next();
+                let (descriptor, is_source) = if let Some((_, descriptor)) = hidden {
+                    self.answer(registers, descriptor)?;
+                    (descriptor, true)
                 } else if !self.reach(&path, Access::Read, flags & CHANGES != 0)? {
                     return self.answer(registers, -libc::ENOENT as u64);
                 } else if self.stop.is_some() && (!self.reads_whole || flags & CHANGES != 0) {

@@ -158,8 +158,8 @@ pub fn function(pid: i32, name: &str) -> Result<Vec<u64>> {
     };
     let find = |region: Region| match region.backing {
         Backing::File { path, offset: 0 } if is_libc(&path) => {
-            let cache = object::ReadCache::new(File::open(path).ok()?);
-            let library = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
+            let bytes = fs::read(path).ok()?;
+            let library = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
             let symbols = library.dynamic_symbols().filter(|symbol| symbol.name() == Ok(name));
             let addresses: Vec<u64> = symbols.map(|it| region.start + it.address()).collect();
             (!addresses.is_empty()).then_some(addresses)

@@ -11,7 +11,7 @@ use super::script::Script;
 use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee};
 use super::{calls, maps, numbers as nr, restore};
 use crate::folder;
-use crate::image::{Backing, Image, Name, OwnFile, Past};
+use crate::image::{Backing, Extent, Image, Name, OwnFile, Past};
 use crate::names::{Names, Place};
 use crate::source::LEAST_SPACES;
 use crate::store::Draft;
@@ -66,9 +66,9 @@ impl<'a> Process<'a> {
     pub fn start(&mut self) -> Result<()> {
         let (mut registers, mut script) = self.take_over()?;
         self.note_loaded()?;
-        if self.follower.reads_whole {
+        for (_, descriptor) in &self.follower.unopened {
             let source = self.follower.folder.source();
-            script.open(source.as_os_str(), libc::O_RDONLY as u64, SOURCE_DESCRIPTOR);
+            script.open(source.as_os_str(), libc::O_RDONLY as u64, *descriptor);
         }
         // The output has the first descriptor, and headers the next.
         calls::hold(
@@ -106,7 +106,7 @@ impl<'a> Process<'a> {
         self.tracee.set_vector_registers(&image.vector_registers)?;
         (self.follower.past, self.stand_ins) =
             (image.past.clone(), Some(image.pages.stand_ins.clone()));
-        self.follower.unopened = None;
+        self.follower.unopened.clear();
         self.summary.image_size += file.metadata()?.len();
         Ok(())
     }
@@ -140,14 +140,27 @@ impl<'a> Process<'a> {
         self.run_until(Event::Exited).map(|()| self.summary)
     }
 
-    /// It is going to read all of its source at once, and knows it by this path.
-    pub fn read_whole(&mut self, path: &OsStr) {
-        (self.follower.reads_whole, self.follower.unopened) = (true, Some(path.into()));
+    /// It is going to read all of a file at once, and knows it by a stand-in. The image does not
+    /// depend on the file, but the result does.
+    pub fn read_whole(&mut self, stand_in: &OsStr, path: &OsStr) {
+        let Follower { reads_whole, unopened, observer, .. } = &mut self.follower;
+        *reads_whole = true;
+        unopened.push((stand_in.into(), SOURCE_DESCRIPTOR + unopened.len() as u64));
+        observer(&Access::Read(path.into()));
     }
 
-    /// Has it read `head` and then spaces, `size` bytes in all, and runs it until it looks further than
-    /// the first of those.
-    pub fn run_through(&mut self, head: &[u8], size: usize) -> Result<()> {
+    /// Has it read each head and then spaces, `size` bytes in all, and runs it until it looks further
+    /// than the first of those.
+    pub fn run_through(&mut self, heads: impl Iterator<Item = Vec<u8>>, size: usize) -> Result<()> {
+        for head in heads {
+            self.give_head(head, size)?;
+        }
+        self.run_until(Event::Fault)?;
+        let mut rests = self.past().rests.iter();
+        rests.try_for_each(|&rest| self.protect(rest, libc::PROT_READ | libc::PROT_WRITE))
+    }
+
+    fn give_head(&mut self, mut head: Vec<u8>, size: usize) -> Result<()> {
         self.run_to(0)?;
         let [_, start, length, ..] =
             ARGS.map(|it| self.follower.pending.map_or(0, |call| call[it]));
@@ -157,29 +170,29 @@ impl<'a> Process<'a> {
         }
         let from = (start + (head.len() + LEAST_SPACES) as u64).next_multiple_of(PAGE);
         let to = (start + length - LEAST_SPACES as u64) / PAGE * PAGE;
-        let mut text = head.to_vec();
-        text.resize((from - start) as usize, b' ');
-        self.tracee.write_at(start, &text)?;
+        head.resize((from - start) as usize, b' ');
+        self.tracee.write_at(start, &head)?;
         let last_line = [&vec![b' '; (start + length - to - 1) as usize][..], b"\n"].concat();
         self.tracee.write_at(to, &last_line)?;
-        self.follower.past.rest = (from, to - from);
-        self.protect_rest(libc::PROT_NONE)?;
-        self.run_until(Event::Fault)?;
-        self.protect_rest(libc::PROT_READ | libc::PROT_WRITE)
+        self.follower.past.rests.push((from, to - from));
+        self.protect((from, to - from), libc::PROT_NONE)
     }
 
-    fn protect_rest(&self, protection: i32) -> Result<()> {
-        let (mut script, (start, length)) = (Script::default(), self.past().rest);
+    fn protect(&self, (start, length): Extent, protection: i32) -> Result<()> {
+        let mut script = Script::default();
         script.call(nr::MPROTECT, &[start, length, protection as u64]);
         script.run_aside(self.tracee).map(drop)
     }
 
-    pub fn give_rest(&self, rest: &[u8]) -> Result<()> {
-        let (start, length) = self.past().rest;
-        let Some(spaces) = (length as usize).checked_sub(rest.len()) else {
-            return Refusal::passing("its source does not fit");
-        };
-        Ok(self.tracee.write_at(start, &[rest, &vec![b' '; spaces]].concat())?)
+    pub fn give_rests(&self, rests: impl Iterator<Item = Vec<u8>>) -> Result<()> {
+        for (mut rest, &(start, length)) in rests.zip(&self.past().rests) {
+            if rest.len() > length as usize {
+                return Refusal::passing("its source does not fit");
+            }
+            rest.resize(length as usize, b' ');
+            self.tracee.write_at(start, &rest)?;
+        }
+        Ok(())
     }
 
     /// Does nothing if there is no room, or a file has changed meanwhile.

@@ -97,7 +97,7 @@ impl Builder<'_> {
                 self.has_only_host_templates(text).then_some("-fpch-instantiate-templates"),
             );
         });
-        build.is_read_often = true;
+        build.is_precompiled_header = true;
         // clang puts the text's name in the working folder, as `PWD` spells it.
         build.env.push(("PWD".into(), ANY_FOLDER.into()));
         vec![write.beside(self.step), build]

@@ -1,0 +1,112 @@
+//! The places at which the preprocessor can be stopped in a source, or in one of its own headers.
+//!
+//! Sources seldom begin with the same includes, but their own headers often do. So such a header is
+//! parted like the source, and has a stand-in for its name too.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use memchr::memmem;
+
+use crate::history::mark;
+use crate::machine;
+use crate::names::{FILLER, is_plain};
+use crate::setup::digest;
+use crate::source::{Source, read_small};
+use crate::task::{Arg, Refusal, Result, Task};
+
+/// A file that the process knows by a stand-in, in the file's own folder.
+pub struct Hidden {
+    pub path: Vec<u8>,
+    pub stand_in: Vec<u8>,
+    pub source: Source,
+}
+
+/// One place to stop: the source's part, and then its header's, if the place is in that.
+pub type Stop = Vec<Part>;
+
+pub struct Part {
+    pub file: Arc<Hidden>,
+    pub offset: usize,
+    /// The name of the next part's file in this one, and its stand-in.
+    renamed: Option<(Range<usize>, String)>,
+}
+
+impl Part {
+    pub fn head(&self) -> Vec<u8> {
+        let head = &self.file.source.text[..self.offset];
+        self.renamed.as_ref().map_or_else(
+            || head.to_vec(),
+            |(name, new)| [&head[..name.start], new.as_bytes(), &head[name.end..]].concat(),
+        )
+    }
+}
+
+/// In the order in which they are reached. There is at least one.
+pub fn stops(task: &Task, path: &Path, enters_headers: bool) -> Result<Vec<Stop>> {
+    let (path, file) = (path.as_os_str().as_bytes(), task.cwd.join(path));
+    if !file.is_file() {
+        return Refusal::passing("its source is not a plain file");
+    }
+    // The boot is part of it, so no header can hold it by chance.
+    let unique = u64::from_le_bytes(mark(&digest(&machine::identity()?)));
+    let [for_source, for_header] = ["cu", "h"].map(|it| format!("{FILLER}{unique:x}.{it}"));
+    let main = hide(task, path, fs::read(file)?, &for_source)?;
+    // With this flag, a header's name is first looked up in a table.
+    let remaps = task.args.iter().any(|arg| matches!(arg, Arg::Word(word) if word == "-remap"));
+    let mut stops = Vec::new();
+    for cut in &main.source.cuts {
+        let part = |renamed| Part { file: main.clone(), offset: cut.offset, renamed };
+        let name = cut.header.clone().filter(|_| enters_headers && !remaps);
+        let header = name.and_then(|name| {
+            let spelled = &main.source.text[name.clone()];
+            let path = [folder(path), spelled].concat();
+            let text = read_small(&task.cwd.join(OsStr::from_bytes(&path)))?;
+            let renamed = (name.start + folder(spelled).len()..name.end, for_header.clone());
+            Some((hide(task, &path, text, &for_header).ok()?, renamed))
+        });
+        for (header, renamed) in header.iter() {
+            stops.extend(header.source.cuts.iter().map(|cut| {
+                let inner = Part { file: header.clone(), offset: cut.offset, renamed: None };
+                vec![part(Some(renamed.clone())), inner]
+            }));
+        }
+        stops.push(vec![part(None)]);
+    }
+    Ok(stops)
+}
+
+fn hide(task: &Task, path: &[u8], text: Vec<u8>, name: &str) -> Result<Arc<Hidden>> {
+    let (folder, stand_in) = (folder(path), [folder(path), name.as_bytes()].concat());
+    if !is_plain(path) {
+        return Refusal::passing("its source has an unusual name");
+    }
+    // gcc compares the name in a `#line` or a line marker with the file's.
+    if memmem::find(&text, &[b"\"", path, b"\""].concat()).is_some() {
+        return Refusal::passing("its source quotes its own name");
+    }
+    if task.args.iter().any(|arg| maps_name(arg, folder, [&stand_in, path])) {
+        return Refusal::passing("a prefix map reaches into its source's name");
+    }
+    let source = Source::new(text, &task.cwd.join(OsStr::from_bytes(folder)))?;
+    Ok(Arc::new(Hidden { path: path.into(), stand_in, source }))
+}
+
+/// With its slash.
+pub fn folder(path: &[u8]) -> &[u8] {
+    &path[..memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)]
+}
+
+/// Whether this is a prefix map that would change more of either path than their folder.
+fn maps_name(arg: &Arg, folder: &[u8], paths: [&[u8]; 2]) -> bool {
+    const FLAG: &str = "-prefix-map=";
+    let Arg::Word(word) = arg else { return false };
+    let Some(start) = memmem::find(word.as_bytes(), FLAG.as_bytes()) else { return false };
+    let map = &word.as_bytes()[start + FLAG.len()..];
+    let mut prefixes = memchr::memchr_iter(b'=', map).map(|end| &map[..end]);
+    prefixes.any(|old| old.len() > folder.len() && paths.iter().any(|path| path.starts_with(old)))
+}
