@@ -19,6 +19,9 @@ pub struct Action {
     /// Files that the action may write. Those outside [`WORK`](crate::WORK) are removed if it does
     /// not succeed.
     pub outputs: Vec<PathBuf>,
+    /// An input that is nearly always as it was last time. The action may start on that value before
+    /// the input is written, and its result counts only if the two are the same.
+    pub usual_input: Option<PathBuf>,
     pub placement: Placement,
     /// Text outputs that mention the work folder. They are rewritten to say [`WORK`](crate::WORK).
     pub scrubbed: Vec<PathBuf>,
@@ -142,6 +145,7 @@ impl Action {
             program,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            usual_input: None,
             placement: Placement::Overwrite,
             scrubbed: Vec::new(),
             unscrubbed: Vec::new(),

@@ -14,6 +14,12 @@ pub trait Executor: Send + Sync {
     /// Called on a thread of the action's own, once the budget has room for it.
     fn run(&self, action: &Action, attempt: &mut Attempt) -> Result<ActionResult, Error>;
 
+    /// Runs an action on the last value of its [usual input](Action::usual_input), and leaves the work
+    /// folder alone. The result is for [`Results::confirm`].
+    fn run_ahead(&self, action: &Action, attempt: &mut Attempt) -> Option<ActionResult> {
+        self.inner()?.run_ahead(action, attempt)
+    }
+
     /// The memory to set aside for an action, given what it took last time.
     fn memory(&self, action: &Action, usual: u64) -> u64 {
         self.inner().map_or(usual, |inner| inner.memory(action, usual))
@@ -42,6 +48,12 @@ pub trait Results {
 
     /// Looks again, for an action that has had to wait.
     fn take(&self, action: &Action, key: Digest) -> Option<ActionResult>;
+
+    /// Whether the action's usual input has a last value, which it has not been written to differ from.
+    fn is_as_usual(&self, action: &Action) -> bool;
+
+    /// Takes the outputs of an action that ran ahead, if it had the inputs that are now there.
+    fn confirm(&self, action: &Action, ahead: &ActionResult) -> bool;
 
     /// Files may have changed since the last look-up.
     fn refresh(&self);

@@ -41,6 +41,16 @@ impl Order {
         }
     }
 
+    /// Of the actions that this one still waits for.
+    pub fn awaited(&self, action: usize) -> usize {
+        self.dependencies[action]
+    }
+
+    /// Has a ready action come up again.
+    pub fn put_back(&mut self, action: usize) {
+        self.ready.insert(action);
+    }
+
     /// For each action, the time from its start to the end of the longest path through it.
     pub fn remaining(&self, mut times: Vec<u64>) -> Vec<u64> {
         for action in (0..times.len()).rev() {

@@ -3,11 +3,13 @@
 //! A work file that is not listed here is simply on disk, or does not exist.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
 use warpcc_action::{Action, Bindings, Contents, Digest, Error, Slots, is_work};
 use warpcc_exec::WorkFolder;
 use warpcc_exec::publish::replace;
@@ -28,6 +30,30 @@ pub struct Artifact {
     /// Its writer's, in this checkout.
     bindings: Arc<Bindings>,
     on_disk: Mutex<bool>,
+}
+
+/// An input, as it is kept for a later compile.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Input {
+    path: OsString,
+    pub blob: Option<Blob>,
+    text: Option<Text>,
+}
+
+impl Input {
+    pub fn of(artifact: &Artifact) -> Self {
+        Self {
+            path: artifact.path.clone().into(),
+            blob: artifact.blob,
+            text: artifact.text.clone(),
+        }
+    }
+
+    /// `None` unless it is one of the action's.
+    pub fn artifact(&self, action: &Action) -> Option<Artifact> {
+        let path = action.inputs.iter().find(|input| **input == self.path)?;
+        Some(Artifact::new(path, self.blob.map(|blob| (blob, self.text.as_ref())), action))
+    }
 }
 
 impl Artifacts {
@@ -80,6 +106,13 @@ impl Artifact {
         let (blob, text) = (output.map(|it| it.0), output.and_then(|it| it.1.cloned()));
         let bindings = action.relocation.bindings.clone();
         Self { path: path.into(), blob, text, bindings, on_disk: false.into() }
+    }
+
+    /// For another work folder.
+    pub fn copy(&self) -> Self {
+        let Self { path, blob, text, bindings, .. } = self;
+        let (path, text, bindings) = (path.clone(), text.clone(), bindings.clone());
+        Self { path, blob: *blob, text, bindings, on_disk: false.into() }
     }
 
     /// What it counts as in the key of an action that reads it.

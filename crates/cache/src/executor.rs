@@ -33,7 +33,7 @@ pub struct CachingExecutor {
     stat_cache: Mutex<StatCache>,
     /// A hit may leave its outputs in the cache until they are needed, at the risk of [`Error::Lost`].
     promises: bool,
-    probes: Probes,
+    probes: Arc<Probes>,
 }
 
 impl Executor for CachingExecutor {
@@ -56,6 +56,23 @@ impl Executor for CachingExecutor {
         }
         result.cache = CacheResult::Miss(miss.reason.clone());
         Ok(result)
+    }
+
+    fn run_ahead(&self, action: &Action, attempt: &mut Attempt) -> Option<ActionResult> {
+        let usual = self.cache.usual_input(action)?;
+        let others = action.inputs.iter().filter(|input| is_work(input) && **input != usual.path);
+        let others = others.map(|input| Some(self.artifacts.get(input)?.copy()));
+        let inputs = others.collect::<Option<Vec<_>>>()?.into_iter().chain([usual]);
+        action.outputs.iter().all(is_work).then_some(())?;
+        let other = self.apart(inputs);
+        let (key, miss) = match other.look_up(action) {
+            Ok(hit) => return Some(hit),
+            Err(Pending { key, miss }) => (key?, miss?),
+        };
+        self.cache.find_waiting(key, || other.take(action, key)).or_else(|| {
+            let _claim = self.cache.claim(key)?;
+            other.run(action, &mut Attempt { miss: Some(&miss), observer: None, ..*attempt }).ok()
+        })
     }
 
     fn open(&self, path: &Path) -> Result<Option<Contents>, Error> {
@@ -96,6 +113,21 @@ impl Results for CachingExecutor {
         self.find(action, key).ok()
     }
 
+    fn is_as_usual(&self, action: &Action) -> bool {
+        self.cache.usual_input(action).is_some_and(|usual| {
+            self.artifacts.get(&usual.path).is_none_or(|real| real.key(action) == usual.key(action))
+        })
+    }
+
+    fn confirm(&self, action: &Action, ahead: &ActionResult) -> bool {
+        let kept = ahead.kept.as_deref().and_then(|kept| kept.downcast_ref::<Candidate>());
+        kept.is_some_and(|Candidate { entry, missing, .. }| {
+            self.key(action).is_ok_and(|key| Digest::of(&key) == entry.name)
+                && !missing.iter().any(|path| self.work_has(path.as_ref()))
+                && self.restore(action, entry).is_some()
+        })
+    }
+
     fn refresh(&self) {
         self.stat_cache.lock().unwrap().forget();
     }
@@ -111,6 +143,7 @@ impl Results for CachingExecutor {
 
     fn conclude(&self, graph: &Graph, results: &[ActionResult]) {
         self.probes.add_versions(&self.cache, graph, results, &self.artifacts);
+        self.cache.note_usual_inputs(graph, results, &self.artifacts);
     }
 
     fn remember(&self, graph: &Graph, results: &[ActionResult]) {
@@ -185,6 +218,14 @@ impl CachingExecutor {
         }
     }
 
+    /// An executor with a work folder of its own, in which these files are promised.
+    fn apart(&self, files: impl IntoIterator<Item = Artifact>) -> Self {
+        let workspace = Arc::new(Workspace::new(self.workspace.settings.clone()));
+        let other = Self::new(self.below.clone(), self.cache.clone(), workspace, true);
+        files.into_iter().for_each(|file| other.artifacts.insert(file));
+        Self { probes: self.probes.clone(), ..other }
+    }
+
     /// Takes an action's result from the cache, or runs it in a work folder of its own.
     fn beside(
         &self,
@@ -192,9 +233,7 @@ impl CachingExecutor {
         inputs: Vec<Artifact>,
         attempt: &Attempt,
     ) -> Option<Candidate> {
-        let workspace = Arc::new(Workspace::new(self.workspace.settings.clone()));
-        let other = Self::new(self.below.clone(), self.cache.clone(), workspace, true);
-        inputs.into_iter().for_each(|input| other.artifacts.insert(input));
+        let other = self.apart(inputs);
         let name = Digest::of(&other.key(action).ok()?);
         let found =
             || self.cache.find_entry(action, name, &mut StatCache::default(), &|_| false).ok();
@@ -218,6 +257,13 @@ impl CachingExecutor {
         Ok(self.cache.key(action, action.inputs.iter().map(digest).collect::<Result<_, _>>()?))
     }
 
+    fn work_has(&self, path: &Path) -> bool {
+        match self.artifacts.get(path) {
+            Some(artifact) => artifact.blob.is_some(),
+            None => self.workspace.locate(path).is_some_and(|path| path.exists()),
+        }
+    }
+
     /// Takes a key's result from the cache.
     fn find(&self, action: &Action, name: Digest) -> Result<ActionResult, Option<Miss>> {
         // Only the action's program knows whether it replaces a link or writes through it.
@@ -227,10 +273,7 @@ impl CachingExecutor {
         if action.outputs.iter().any(is_linked) {
             return Err(Some(Miss::uncacheable("an output is a link or a device")));
         }
-        let work_has = |path: &Path| match self.artifacts.get(path) {
-            Some(artifact) => artifact.blob.is_some(),
-            None => self.workspace.locate(path).is_some_and(|path| path.exists()),
-        };
+        let work_has = |path: &Path| self.work_has(path);
         let found: Candidate =
             self.cache.find_entry(action, name, &mut self.stat_cache.lock().unwrap(), &work_has)?;
         if action.outputs.iter().any(|output| !is_work(output)) {

@@ -35,6 +35,7 @@ mod team;
 mod text;
 mod ties;
 mod usage;
+mod usual;
 mod variables;
 
 pub use backend::Remote;

@@ -52,7 +52,7 @@ impl Admission {
         mut running: impl Iterator<Item = usize>,
     ) -> bool {
         let time = |index: usize| self.times[index];
-        queued.filter(|&other| other != index).map(time).sum::<u64>() < time(index)
+        queued.filter(|&other| other != index).map(time).sum::<u64>() * 2 < time(index)
             && running.all(|running| time(running) <= 2 * time(index))
     }
 

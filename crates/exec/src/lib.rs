@@ -1,6 +1,7 @@
 //! Runs actions on this machine: the scheduler, the budget, the work folder, processes and their watch.
 
 mod admission;
+mod ahead;
 pub mod atomic;
 pub mod budget;
 mod cores;

@@ -3,7 +3,8 @@
 //! One thread looks actions up and admits them, and each action that runs has a thread of its own.
 //! An action takes its token, its share and its claim together, so nothing waits for a claim while
 //! holding one. An action that is sent away takes only its claim, and borrows the rest when it has
-//! work to do here, ahead of the actions that have not started.
+//! work to do here, before the actions that have not started. A core that is still idle runs an action
+//! [ahead](Ahead) of its last input.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,11 +15,12 @@ use std::thread::{self, Scope};
 use std::time::{Duration, Instant, SystemTime};
 
 use warpcc_action::{
-    ActionResult, Attempt, Caching, Claim, Error, Event, Executor, Graph, Need, Order, Outcome,
-    Pending, Site, Stopper, is_work,
+    ActionResult, Attempt, CacheResult, Caching, Claim, Error, Event, Executor, Graph, Need, Order,
+    Outcome, Pending, Site, Stopper, is_work,
 };
 
 use crate::admission::{Admission, Refusal};
+use crate::ahead::Ahead;
 use crate::budget::Share;
 use crate::cores::Cores;
 use crate::loan::Loan;
@@ -48,6 +50,7 @@ struct Task {
     waiting: bool,
     /// It was killed once.
     alone: bool,
+    is_ahead: bool,
 }
 
 struct Running {
@@ -65,6 +68,7 @@ struct Scheduler<'a> {
     queue: BTreeMap<usize, Task>,
     running: BTreeMap<usize, Running>,
     cores: Cores,
+    ahead: Ahead,
     results: Vec<ActionResult>,
     starts: Vec<Option<SystemTime>>,
     /// Actions from here on are not wanted, because this one failed.
@@ -89,6 +93,7 @@ pub fn run(
         queue: BTreeMap::new(),
         running: BTreeMap::new(),
         cores: Cores::default(),
+        ahead: Ahead::default(),
         results: vec![ActionResult::new(Outcome::Skipped); graph.actions.len()],
         starts: vec![None; graph.actions.len()],
         cutoff: usize::MAX,
@@ -106,6 +111,7 @@ pub fn run(
         let mut admission = Admission::new(&workspace.settings, graph)
             .map_err(|source| Error::Io { doing: "cannot set up the budget".into(), source })?;
         scheduler.urgency = scheduler.order.remaining(admission.times.clone());
+        scheduler.ahead = Ahead::new(graph, |index| scheduler.starts[index].is_some());
         thread::scope(|scope| scheduler.drive(&mut admission, scope, &receiver));
     }
     let Scheduler { results, starts, fault, .. } = scheduler;
@@ -159,7 +165,7 @@ impl<'a> Scheduler<'a> {
 
     fn look_up_ready(&mut self) {
         while let Some(index) = self.order.next_ready() {
-            if index >= self.cutoff {
+            if index >= self.cutoff || self.is_done_ahead(index) {
                 continue;
             }
             let start = Instant::now();
@@ -171,6 +177,37 @@ impl<'a> Scheduler<'a> {
             }
         }
         self.queue.split_off(&self.cutoff);
+    }
+
+    /// True too if it is still running ahead, after which it comes up again.
+    fn is_done_ahead(&mut self, index: usize) -> bool {
+        let (action, Some(results)) = (&self.graph.actions[index], self.executor.results()) else {
+            return false;
+        };
+        if let Some(running) = self.running.get(&index) {
+            (!results.is_as_usual(action)).then(|| running.stopper.stop());
+            return true;
+        }
+        let result = self.ahead.take(index).filter(|result| results.confirm(action, result));
+        result.map(|result| self.finish(index, result)).is_some()
+    }
+
+    fn start_ahead<'s>(&mut self, admission: &mut Admission, scope: &'s Scope<'s, 'a>) {
+        let mut candidates = self.ahead.candidates(&self.order);
+        candidates.sort_by_key(|&index| Reverse(self.urgency[index]));
+        for index in candidates.into_iter().filter(|&index| index < self.cutoff).collect::<Vec<_>>()
+        {
+            let action = &self.graph.actions[index];
+            let time = Duration::from_millis(admission.times[index]);
+            if self.executor.site(action, time) == Site::Home
+                && self.executor.results().is_some_and(|results| results.is_as_usual(action))
+            {
+                let Some(share) = self.admit_if_idle(admission, index) else { return };
+                self.queue.insert(index, Task { is_ahead: true, ..Task::default() });
+                self.spawn(scope, index, Some(share), None, false);
+            }
+            self.ahead.note_tried(index);
+        }
     }
 
     /// Starts the most urgent actions, as far as there is room.
@@ -198,6 +235,9 @@ impl<'a> Scheduler<'a> {
                 Some(claim) => self.spawn(scope, index, share, claim, is_away),
                 None => share.into_iter().for_each(|share| admission.budget.release(share)),
             }
+        }
+        if refusal.is_none() {
+            self.start_ahead(admission, scope);
         }
         for (index, _) in self.cores.requests(false) {
             let spare = refusal.is_none().then(|| self.admit_if_idle(admission, index));
@@ -310,6 +350,7 @@ impl<'a> Scheduler<'a> {
         }
         let (executor, action, miss) =
             (self.executor, &self.graph.actions[index], task.pending.miss.clone());
+        let is_ahead = task.is_ahead;
         let (stopper, sender) = (Arc::new(Stopper::default()), self.sender.clone());
         let waker = sender.clone();
         let loan = Arc::new(Loan::new(Box::new(move || _ = waker.send(Message::Wake))));
@@ -319,7 +360,11 @@ impl<'a> Scheduler<'a> {
             let (miss, loan) = (miss.as_ref(), Some(&*loan as _));
             let (away, spare) = if is_away { (loan, None) } else { (None, loan) };
             let mut attempt = Attempt { miss, stopper: &stopper, away, spare, observer: None };
-            let run = AssertUnwindSafe(|| executor.run(action, &mut attempt));
+            let skipped = || ActionResult::new(Outcome::Skipped);
+            let run = AssertUnwindSafe(|| match is_ahead {
+                true => Ok(executor.run_ahead(action, &mut attempt).unwrap_or_else(skipped)),
+                false => executor.run(action, &mut attempt),
+            });
             let result = panic::catch_unwind(run).unwrap_or_else(|_| {
                 Ok(ActionResult::failed(format!("internal error in {}", action.stage)))
             });
@@ -343,6 +388,7 @@ impl<'a> Scheduler<'a> {
         let action = &self.graph.actions[index];
         if let Ok(result) = &result
             && (had_share || was_away)
+            && !(task.is_ahead && result.cache == CacheResult::Hit)
             && (result.outcome == Outcome::Succeeded || result.was_killed())
         {
             admission.costs.remember(action, result);
@@ -352,6 +398,10 @@ impl<'a> Scheduler<'a> {
             self.starts[index] = Some(SystemTime::now() - result.time);
         }
         match result {
+            Ok(result) if task.is_ahead => {
+                self.ahead.keep(index, result);
+                (self.order.awaited(index) == 0).then(|| self.order.put_back(index));
+            }
             Ok(result) if result.was_killed() && !task.alone && action.can_run_twice() => {
                 self.queue.insert(index, Task { alone: true, ..task });
             }
@@ -378,5 +428,6 @@ impl<'a> Scheduler<'a> {
         (self.on_event)(Event::Finished(index, &result));
         self.results[index] = result;
         self.order.finish(index);
+        self.ahead.note_finished(index);
     }
 }

@@ -57,10 +57,14 @@ fn action(step: &Step) -> Action {
             && is_work(file)
             && has_ending(file, &["c"])
     };
+    // It is made of the source's path and the name of its first external definition.
+    let is_module_id =
+        |file: &&Path| step.kind == Kind::DeviceCompile && has_ending(file, &["module_id"]);
     Action {
         subject: step.subject(),
         variant: step.variant(),
         inputs: once_each(step.inputs().filter(|file| declares_all || is_work(file))),
+        usual_input: step.inputs().find(is_module_id).map(Into::into),
         scrubbed: once_each(outputs.clone().filter(is_source)),
         outputs: once_each(outputs),
         unscrubbed: once_each(step.inputs().filter(is_traced_stub)),

@@ -11,8 +11,8 @@ use warpcc_action::{
     Stopper,
 };
 
-use super::version::{Input, Version, Versions};
-use crate::artifacts::Artifact;
+use super::version::{Version, Versions};
+use crate::artifacts::{Artifact, Input};
 use crate::entry::Entry;
 use crate::manifest::Candidate;
 

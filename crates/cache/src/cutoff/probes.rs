@@ -10,9 +10,9 @@ use warpcc_action::{
 };
 
 use super::cutter::{Beside, Cutter, Probed};
-use super::version::{Input, Version, Versions};
+use super::version::{Version, Versions};
 use crate::Cache;
-use crate::artifacts::Artifacts;
+use crate::artifacts::{Artifacts, Input};
 use crate::dependencies::{Dependency, State};
 use crate::encoded::Encoded;
 use crate::entry::Entry;

@@ -10,13 +10,11 @@ use serde::{Deserialize, Serialize};
 use warpcc_action::{Action, Bindings, Cutoff, Digest, Miss, Program};
 
 use crate::Cache;
-use crate::artifacts::Artifact;
-use crate::blob::Blob;
+use crate::artifacts::{Artifact, Input};
 use crate::dependencies::{Dependency, State};
 use crate::entry::Entry;
 use crate::files::StatCache;
 use crate::manifest::Candidate;
-use crate::text::Text;
 use crate::ties;
 
 /// Its candidate depends on the tool, and not on the sources.
@@ -30,29 +28,6 @@ pub struct Version {
     /// The bindings that this was the IR under.
     pub probed: Bindings,
     pub probe_time: Option<Duration>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Input {
-    path: OsString,
-    blob: Option<Blob>,
-    text: Option<Text>,
-}
-
-impl Input {
-    pub fn of(artifact: &Artifact) -> Self {
-        Self {
-            path: artifact.path.clone().into(),
-            blob: artifact.blob,
-            text: artifact.text.clone(),
-        }
-    }
-
-    /// `None` unless it is one of the action's.
-    pub fn artifact(&self, action: &Action) -> Option<Artifact> {
-        let path = action.inputs.iter().find(|input| **input == self.path)?;
-        Some(Artifact::new(path, self.blob.map(|blob| (blob, self.text.as_ref())), action))
-    }
 }
 
 /// All versions of one action.
