@@ -120,12 +120,20 @@ fn every_known_header_is_invisible() {
     let source = format!("#include <cfenv>\n{includes}{code}");
     for standard in STANDARDS {
         let project = Project::with_cuda_headers("22", &format!("{standard} -Wall -MD -MF out.d"));
-        project.edit("a.cu", &source);
-        project.sandbox.ok(&project.ours("a.cu"));
-        project.edit("a.cu", &source);
-        assert_eq!(project.compare("a.cu"), 2);
+        assert_eq!(project.settle(&source), 2);
         assert_eq!(project.explain("a.cu").matches("compare with plain parse").count(), 2);
     }
+}
+
+#[test]
+fn two_cores_check_one_new_header_at_a_time() {
+    let project = Project::new("");
+    project.fixed("");
+    let checked = [(); 4].map(|()| {
+        project.edit("a.cu", &format!("#include <fixed>\n{KERNEL}"));
+        project.explain("a.cu").matches("compare with plain parse").count()
+    });
+    assert_eq!(checked, [0, 1, 2, 2]);
 }
 
 #[test]

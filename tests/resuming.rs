@@ -137,6 +137,21 @@ fn headers_that_need_the_module_id_keep_each_sources_own() {
 }
 
 #[test]
+fn cicc_starts_on_the_last_module_id_and_is_redone_if_that_changed() {
+    let mut sandbox = project(&tools::cuda_13_0());
+    sandbox.set_env("WARPCC_JOBS", "4");
+    for (name, value) in [("one", 1), ("one", 2), ("two", 3)] {
+        let hidden = format!("static __global__ void hidden(int *p) {{ *p = {value}; }}");
+        sandbox
+            .write("a.cu", format!("{hidden}\nvoid {name}() {{ hidden<<<1, 1>>>(nullptr); }}\n"));
+        compile(&sandbox, "-rdc=true a.cu");
+        sandbox.ok("nvcc -I. -rdc=true -c a.cu -o bare.o");
+        sandbox.assert_same_code("a.o", "bare.o");
+    }
+    sandbox.ok("warpcc cache stats").stdout_has("steps run ahead of an input");
+}
+
+#[test]
 fn a_resumed_step_depends_on_what_it_read_before_it_was_saved() {
     let mut sandbox = project(&tools::cuda_13_0());
     sandbox.write("libraries/none", "");

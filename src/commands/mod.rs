@@ -98,7 +98,7 @@ pub fn run(args: Vec<OsString>, environment: &Environment) -> Result<ExitCode> {
 fn own_flags() -> String {
     let mut text = String::from("Flags that warpcc adds to both compilers' own:");
     for flag in OWN_FLAGS {
-        text += &format!("\n  {:<33}{}", flag.usage(), flag.help);
+        text += &format!("\n  {:<32} {}", flag.usage(), flag.help);
     }
     text
 }

@@ -90,7 +90,7 @@ impl Bindings {
     /// The start, end and slot of each name that is a mere copy, in order.
     pub fn find(&self, text: &[u8], format: Format) -> Vec<(usize, usize, usize)> {
         let mut found = Vec::new();
-        for (slot, value) in self.distinct() {
+        for (slot, value) in self.distinct().filter(|(_, value)| value.len() <= text.len()) {
             let value = format.spell(value);
             let places = memmem::find_iter(text, &value).map(|at| (at, at + value.len(), slot));
             found.extend(places.filter(|&(start, end, _)| {

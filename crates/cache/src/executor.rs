@@ -21,6 +21,9 @@ use crate::manifest::Candidate;
 use crate::observe::Recorder;
 use crate::store::Blob;
 
+const RAN_AHEAD: &str = "steps run ahead of an input";
+const RAN_AHEAD_IN_VAIN: &str = "steps run ahead in vain";
+
 /// Makes the executors that a miss goes to.
 pub type Below = Arc<dyn Fn(&Arc<Workspace>) -> Box<dyn Executor> + Send + Sync>;
 
@@ -121,11 +124,15 @@ impl Results for CachingExecutor {
 
     fn confirm(&self, action: &Action, ahead: &ActionResult) -> bool {
         let kept = ahead.kept.as_deref().and_then(|kept| kept.downcast_ref::<Candidate>());
-        kept.is_some_and(|Candidate { entry, missing, .. }| {
+        let holds = kept.is_some_and(|Candidate { entry, missing, .. }| {
             self.key(action).is_ok_and(|key| Digest::of(&key) == entry.name)
                 && !missing.iter().any(|path| self.work_has(path.as_ref()))
                 && self.restore(action, entry).is_some()
-        })
+        });
+        if ahead.cache != CacheResult::Hit {
+            self.cache.count(if holds { RAN_AHEAD } else { RAN_AHEAD_IN_VAIN });
+        }
+        holds
     }
 
     fn refresh(&self) {

@@ -1,8 +1,9 @@
 //! Which of a clang pass's headers are fixed: clang's own, the standard library's and the toolkit's.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::{Meaning, Step};
+use crate::model::{Arg, Meaning, Step};
 
 /// The files and folders of the C library and the toolkit. Other libraries are installed among them.
 const NAMES: &str = include_str!("fixed_headers.txt");
@@ -22,13 +23,10 @@ impl Fixed {
             resources.as_ref().is_some_and(|resources| folder.starts_with(resources))
                 || folder.iter().rev().take(3).any(|part| part == "c++")
         };
-        let mut own = Vec::new();
-        for folder in pass.all(Meaning::OwnFolder).map(|arg| PathBuf::from(&arg.text())) {
-            own.extend(
-                (!own.contains(&folder) && !folder.ends_with("local/include")).then_some(folder),
-            );
-        }
-        let (whole, shared) = own.into_iter().partition(is_compilers);
+        let mut seen = HashSet::new();
+        let own = pass.all(Meaning::OwnFolder).map(Arg::text).filter(|it| seen.insert(it.clone()));
+        let own = own.map(|it| PathBuf::from(&it)).filter(|it| !it.ends_with("local/include"));
+        let (whole, shared) = own.partition(is_compilers);
         Self { whole, shared }
     }
 

@@ -1,5 +1,6 @@
 //! The engine, driven with gcc and small scripts.
 
+mod ahead;
 mod budget;
 mod dependencies;
 mod entries;

@@ -32,7 +32,7 @@ pub const OWN_FLAGS: &[OwnFlag] = &[
     flag("--ptxas-version", "[ARCH=]VERSION", Own::PtxasVersion, "Assemble with the ptxas of this CUDA release, fetched if need be"),
     flag("--rules", "FILE", Own::Rules, "Choose ptxas, its flags and the PTX version by source file and arch"),
     flag("--no-pch", "", Own::NoPch, "Parse all headers: no precompiled ones for clang, no resumed steps for nvcc"),
-    flag("--reuse-device-code", "auto|always|never", Own::ReuseDeviceCode, "When to check whether an edit left the device code as it was; by default, for costly steps"),
+    flag("--reuse-device-code", "WHEN", Own::ReuseDeviceCode, "Check if an edit left the device code as it was: always, never, or auto for costly steps"),
     flag("--print-plan", "json", Own::PrintPlan, "Print the job graph and run nothing"),
     flag("--explain", "", Own::Explain, "Say why each job ran"),
     flag("--trace", "FILE", Own::Trace, "Add this compile's jobs to a Chrome trace"),

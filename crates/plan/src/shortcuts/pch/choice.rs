@@ -38,7 +38,10 @@ pub struct Chooser<'a> {
 /// What can be built without the compile taking longer than it does with the bare compiler.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slack {
+    /// Another pass of this compile has taken it all, and this one builds nothing.
+    Spent,
     None,
+    /// Every pass's header, or one pass's with its check.
     Build,
     BuildAndCheck,
 }
@@ -71,7 +74,7 @@ impl Chooser<'_> {
     }
 
     /// The best cut as things stand. Notes this compile on those that are not built yet.
-    pub fn best(&self, slack: Slack) -> Option<usize> {
+    pub fn best(&self, slack: &mut Slack) -> Option<usize> {
         if self.is_noisy() {
             return None;
         }
@@ -95,14 +98,20 @@ impl Chooser<'_> {
             }
         }
         let base = built.map(|index| &self.cuts[index]);
+        let known = self.cuts.iter().rfind(|cut| cut.origin == Origin::Known);
         let pays = |&(index, others): &(usize, usize)| {
             let cut = &self.cuts[index];
+            let mut cheaper = base.into_iter().chain(known.filter(|it| it.origin < cut.origin));
             // What spoils one cut is likely to spoil its neighbours, and each try is costly.
             distrusted.is_none_or(|origin| cut.origin < origin)
-                && base.is_none_or(|base| cut.weight * 4 >= base.weight * 5)
-                && others >= sightings_needed(cut.origin, base.is_some(), slack)
+                && cheaper.all(|other| cut.weight * 4 >= other.weight * 5)
+                && others >= sightings_needed(cut.origin, base.is_some(), *slack)
         };
-        unbuilt.into_iter().find(pays).map(|(index, _)| index).or(built)
+        let new = unbuilt.into_iter().find(pays).map(|(index, _)| index);
+        if *slack == Slack::Build && new.is_some_and(|it| self.cuts[it].origin > Origin::Known) {
+            *slack = Slack::Spent;
+        }
+        new.or(built)
     }
 
     fn noise_name(&self) -> String {
@@ -150,6 +159,7 @@ impl Chooser<'_> {
 
 fn sightings_needed(origin: Origin, has_shorter: bool, slack: Slack) -> usize {
     let first = match origin {
+        _ if slack == Slack::Spent => return usize::MAX,
         Origin::Known if slack >= Slack::Build => 0,
         Origin::Known => 1,
         Origin::Library if slack == Slack::BuildAndCheck => 0,

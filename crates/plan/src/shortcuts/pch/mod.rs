@@ -123,8 +123,8 @@ fn choose(
     let slack = Slack::of(candidates.len(), if shares_cores { 1 } else { memory.cores() });
     let best = |candidates: &[Candidate]| -> Vec<_> {
         // A pass with a header cannot leave this machine.
-        let stays = !memory.sends_steps_away();
-        candidates.iter().map(|it| stays.then(|| it.chooser(memory).best(slack))?).collect()
+        let (stays, mut slack) = (!memory.sends_steps_away(), slack);
+        candidates.iter().map(|it| stays.then(|| it.chooser(memory).best(&mut slack))?).collect()
     };
     let mut choices = best(candidates);
     if is_new && shares_cores && choices.iter().all(Option::is_none) {

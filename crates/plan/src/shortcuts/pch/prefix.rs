@@ -21,6 +21,10 @@ const MOST_DEPTH: usize = 8;
 const PRELUDE_WEIGHT: usize = 200;
 const KNOWN_WEIGHT: usize = 20;
 const LIBRARY_WEIGHT: usize = 150;
+const INTERFACE_WEIGHT: usize = 10;
+/// Other names of this form only declare a C interface.
+const LARGE_HEADERS: &str =
+    "cooperative_groups.h cuda_bf16.h cuda_fp16.h cuda_fp8.h curand_kernel.h mma.h";
 
 #[derive(Clone, Debug)]
 pub struct Cut {
@@ -127,6 +131,15 @@ pub fn cuts(source: &Source) -> Option<Cuts> {
     Some(walk.cuts)
 }
 
+fn weight(name: &[u8], origin: Origin) -> usize {
+    let is_large = LARGE_HEADERS.split(' ').any(|large| large.as_bytes() == name);
+    match origin {
+        _ if name.ends_with(b".h") && !name.contains(&b'/') && !is_large => INTERFACE_WEIGHT,
+        Origin::Known => KNOWN_WEIGHT,
+        Origin::Library => LIBRARY_WEIGHT,
+    }
+}
+
 impl Walk<'_> {
     fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
         let path = self.source.cwd.join(path);
@@ -154,7 +167,7 @@ impl Walk<'_> {
         }
         let text = [b"#include <", include.name, b">"].concat();
         if self.cut.directives.iter().all(|earlier| earlier.text != text) {
-            self.cut.weight += if origin == Origin::Known { KNOWN_WEIGHT } else { LIBRARY_WEIGHT };
+            self.cut.weight += weight(include.name, origin);
         }
         self.cut.directives.push(Directive { text, stack });
         self.cut.origin = self.cut.origin.max(origin);
