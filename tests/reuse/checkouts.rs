@@ -154,6 +154,19 @@ fn a_path_only_in_host_code_leaves_the_device_code_shared() {
     });
 }
 
+/// gcc spells a system header by its real path if that is shorter, as it is only in the second.
+#[test]
+fn a_relative_system_folder_is_spelled_as_in_the_second_checkout() {
+    let project = Project::new(NVCC, &tools::cuda_13_0());
+    let (long, flags) = ("long".repeat(50), format!("-isystem ../{}system", "src/../".repeat(20)));
+    for checkout in [&long, "b"] {
+        project.check_out(checkout, "#include <where.h>\n");
+        project.write(format!("{checkout}/system/where.h"), "const char *where = __FILE__;\n");
+    }
+    project.build(&long, &flags);
+    project.build_as_bare("b", &flags);
+}
+
 #[test]
 fn a_path_in_a_macro_or_behind_a_link_is_the_second_checkouts() {
     in_both_dialects(|project| {

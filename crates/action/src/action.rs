@@ -1,6 +1,6 @@
 //! One command or builtin over named files.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::{Cutoff, Portable, Relocation};
@@ -176,6 +176,16 @@ impl Action {
             Program::Command(command) => Some(command),
             Program::Builtin(_) => None,
         }
+    }
+
+    /// A variable as the program will see it, if it inherits this value.
+    pub fn variable<'a>(
+        &'a self,
+        name: &str,
+        inherited: Option<&'a OsString>,
+    ) -> Option<&'a OsStr> {
+        let own = self.command()?.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value);
+        own.or(inherited).map(OsString::as_os_str)
     }
 
     /// False if a first attempt uses up the action's input.

@@ -128,6 +128,12 @@ impl Bindings {
     }
 }
 
+/// One search of them all is much quicker than one of each. Unlike a hidden name, the separator
+/// has no small number after its NUL.
+pub fn joined<'a>(words: impl Iterator<Item = &'a OsStr>) -> OsString {
+    words.flat_map(|word| [word, OsStr::new("\0 ")]).collect()
+}
+
 /// Neither the end of a longer path, nor the start of another folder's name.
 pub fn is_whole_path(text: &[u8], start: usize, end: usize) -> bool {
     let ends = text.get(end).is_none_or(|byte| b"/\"=:\0".contains(byte));

@@ -24,7 +24,7 @@ pub use access::{Access, Observer, Use};
 pub use action::{
     Action, Builtin, Caching, Command, LONGEST_LINE, Placement, Printed, Program, Resumable,
 };
-pub use bindings::{Bindings, Format, Slots, is_whole_path};
+pub use bindings::{Bindings, Format, Slots, is_whole_path, joined};
 pub use contents::{Body, Contents};
 pub use cutoff::Cutoff;
 pub use digest::{Digest, encode};

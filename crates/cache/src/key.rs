@@ -1,10 +1,10 @@
 //! The part of an action's identity that is known before it runs. It is the same in every checkout.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use serde::{Deserialize, Serialize};
-use warpcc_action::{Action, Caching, Digest, Miss, Program};
+use warpcc_action::{Action, Caching, Digest, Miss, Program, joined};
 
 use crate::files::short;
 use crate::search_paths::Variable;
@@ -92,12 +92,4 @@ pub fn command_text(action: &Action) -> Vec<u8> {
     let program = action.command().map(|command| command.program.as_os_str());
     let values = own_variables(action).map(|(_, value)| value).chain(action.args());
     joined(program.into_iter().chain(values.map(OsString::as_os_str))).into_vec()
-}
-
-/// One search of them all is much quicker than one of each. Unlike a hidden name, the separator
-/// has no small number after its NUL.
-fn joined<'a>(words: impl Iterator<Item = &'a OsStr>) -> OsString {
-    let mut text = OsString::new();
-    words.for_each(|word| text.extend([word, OsStr::new("\0 ")]));
-    text
 }

@@ -68,10 +68,7 @@ impl Variables {
 
     /// As the action's program will see it.
     pub fn get<'a>(&'a self, action: &'a Action, name: &str) -> Option<&'a OsStr> {
-        let own =
-            action.command()?.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value);
-        let inherited = || self.0.iter().find(|it| it.name == name).map(|it| &it.value);
-        own.or_else(inherited).map(OsString::as_os_str)
+        action.variable(name, self.0.iter().find(|it| it.name == name).map(|it| &it.value))
     }
 
     pub fn values(&self, scope: &Scope, action: &Action) -> Values {

@@ -46,7 +46,7 @@ fn action(step: &Step) -> Action {
     let is_builtin = step.tool_path().is_none();
     // The others find the user's files by themselves, and are watched.
     let declares_all = is_builtin || matches!(step.kind, Kind::Assemble | Kind::Bundle);
-    let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
+    let has_lines = step.has_lines();
     let outputs = step.outputs().filter(|file| step.kind != Kind::Unknown || is_work(file));
     let is_source =
         |file: &&Path| !is_builtin && is_work(file) && has_ending(file, &["c", "cpp", "gpu"]);

@@ -45,7 +45,7 @@ fn portable(step: &Step, plan: &Plan) -> Option<Portable> {
     match step.syntax {
         Syntax::Nvidia | Syntax::Ptxas | Syntax::Fatbinary => {
             first.push(tool(&["--version"]));
-            let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
+            let has_lines = step.has_lines();
             let reads_sources =
                 step.has(Meaning::QuoteSource) || (step.kind == Assemble && has_lines);
             if reads_sources { &mut first } else { &mut second }.push(Guess::Named);

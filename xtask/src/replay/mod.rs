@@ -13,7 +13,7 @@ use compile::Compile;
 
 use crate::entry::{self, Dialect, Entry};
 use crate::measure::Seconds;
-use crate::project::{Result, build_warpcc};
+use crate::project::{self, Result, build_warpcc};
 
 const SHOWN_DIFFERENCES: usize = 12;
 
@@ -39,6 +39,9 @@ pub struct Options {
     /// warpcc's XDG_CACHE_HOME, to replay with a warm cache [default: an empty folder]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
+    /// Remove the cache's results before each second compile, so that it resumes from process images
+    #[arg(long, conflicts_with = "jobs")]
+    resumed: bool,
     /// Further flags for warpcc
     #[arg(last = true)]
     flags: Vec<String>,
@@ -75,6 +78,7 @@ struct Replay<'a> {
     flags: &'a [String],
     results: PathBuf,
     cache: PathBuf,
+    resumed: bool,
 }
 
 pub fn run(options: &Options) -> Result {
@@ -93,6 +97,7 @@ pub fn run(options: &Options) -> Result {
         flags: &options.flags,
         results: or_scratch(&options.bare_results, "results")?,
         cache: or_scratch(&options.cache, "cache")?,
+        resumed: options.resumed,
     };
     let queue = Mutex::new(entries.iter());
     let next = || queue.lock().unwrap().next();
@@ -168,9 +173,13 @@ impl Replay<'_> {
         let cold = Compile::run(self.warpcc(&compiler), entry, &out)?;
         let mut differences = bare.differences(&cold, entry.dialect);
         if differences.is_empty() {
+            if self.resumed {
+                let manifests = ["-name", "*.manifest", "-delete"];
+                project::run(Command::new("find").arg(&self.cache).args(manifests))?;
+            }
             let warm = Compile::run(self.warpcc(&compiler), entry, &out)?;
             let found = bare.differences(&warm, entry.dialect);
-            differences.extend(found.iter().map(|note| format!("from the cache: {note}")));
+            differences.extend(found.iter().map(|note| format!("the second time: {note}")));
         }
         Ok((bare, cold, differences))
     }

@@ -202,10 +202,8 @@ pub fn is_idly_asked(name: &OsStr) -> bool {
     matches_any(IDLY_ASKED, name)
 }
 
-/// A variable as the action's program will see it.
 fn variable<'a>(action: &'a Action, name: &str, settings: &'a Settings) -> Option<&'a OsStr> {
-    let own = action.command()?.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value);
-    own.or(settings.env.get(OsStr::new(name))).map(OsString::as_os_str)
+    action.variable(name, settings.env.get(OsStr::new(name)))
 }
 
 fn visible_zone(zone: &OsStr) -> &OsStr {

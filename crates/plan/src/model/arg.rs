@@ -106,6 +106,12 @@ pub enum Meaning {
     LinkedFatbin,
 }
 
+impl Meaning {
+    /// In the order in which clang searches them.
+    pub const SYSTEM_FOLDERS: [Self; 4] =
+        [Self::SystemFolder, Self::CxxFolder, Self::OwnFolder, Self::LastFolder];
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
     Text(OsString),

@@ -213,6 +213,11 @@ impl Step {
         self.all(meaning).next().is_some()
     }
 
+    /// Whether its output records lines of the source.
+    pub fn has_lines(&self) -> bool {
+        self.has(Meaning::Debug) || self.has(Meaning::LineInfo)
+    }
+
     /// The value of the last such argument.
     pub fn value(&self, meaning: Meaning) -> Option<Cow<'_, OsStr>> {
         self.all(meaning).next_back().map(Arg::text)
@@ -300,6 +305,12 @@ impl Step {
         let number =
             |name| words.iter().find_map(|it| OsStr::to_str(it.after(name)?)?.parse().ok());
         number("-D__CUDACC_VER_MAJOR__=").zip(number("-D__CUDACC_VER_MINOR__="))
+    }
+
+    /// Whether the tests have shown that release's front ends to do nothing with a source's name but
+    /// copy it until they reach its own text, and its cicc to make equal PTX of equal IR.
+    pub fn is_of_tested_release(&self) -> bool {
+        self.cuda_release().is_some_and(|release| ((12, 9)..=(13, 5)).contains(&release))
     }
 
     /// Makes a clang pass write its IR too, before anything has removed a call.

@@ -4,8 +4,6 @@
 //! The sentence that this rests on is "the process has read only these bytes". The steps stay as they
 //! are: the executor saves and resumes, and runs the plain step whenever it cannot.
 
-use std::ops::RangeInclusive;
-
 use warpcc_action::is_work;
 use warpcc_base::Result;
 
@@ -14,10 +12,6 @@ use crate::context::Context;
 use crate::model::{Kind, Plan, Resume, Step, Syntax};
 
 pub const SHORTCUT: Shortcut = Shortcut { apply, builtins: &[] };
-
-/// The releases whose front ends are tested to do nothing with a source's name but copy it, until
-/// they reach the source's own text. With any other, each source has its own images.
-const ONLY_COPY_NAMES: RangeInclusive<(u32, u32)> = (12, 9)..=(13, 5);
 
 fn apply(plan: &mut Plan, context: &Context) -> Result<()> {
     for index in (0..plan.steps.len()).filter(|_| !context.request.no_pch) {
@@ -36,6 +30,5 @@ fn resume(plan: &Plan, step: &Step) -> Option<Resume> {
     let inputs = step.inputs().filter(|_| step.syntax == Syntax::Nvidia);
     let mut made = inputs.filter_map(|file| Some((file, &plan.steps[plan.producer(file)?])));
     let (text, preprocessor) = made.find(|(_, maker)| maker.kind == Kind::Preprocess)?;
-    let is_shared = preprocessor.cuda_release().is_some_and(|it| ONLY_COPY_NAMES.contains(&it));
-    Some(Resume { text: text.into(), is_shared })
+    Some(Resume { text: text.into(), is_shared: preprocessor.is_of_tested_release() })
 }

@@ -7,7 +7,6 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use memchr::memmem;
@@ -23,8 +22,6 @@ use crate::request::When;
 
 pub const SHORTCUT: Shortcut = Shortcut { apply, builtins: &[] };
 
-/// The releases whose cicc is tested to make equal PTX of equal IR.
-const CUDA_RELEASES: RangeInclusive<(u32, u32)> = (12, 9)..=(13, 5);
 /// The first clang that can print the order of each value's uses, which its passes go by.
 const FIRST_CLANG: u32 = 22;
 const USE_ORDER: [&str; 2] = ["-mllvm", "-preserve-ll-uselistorder"];
@@ -68,7 +65,7 @@ fn suits_cicc(plan: &Plan, step: &Step) -> bool {
     let mut makers = step.inputs().filter_map(|file| plan.producer(file)).map(|at| &plan.steps[at]);
     step.caching == Caching::Closed
         && !step.args.iter().any(|arg| arg.name() == "-olto")
-        && makers.any(|maker| maker.cuda_release().is_some_and(|it| CUDA_RELEASES.contains(&it)))
+        && makers.any(Step::is_of_tested_release)
 }
 
 fn suits_clang(step: &Step) -> bool {
@@ -97,7 +94,7 @@ pub fn cutoff(step: &Step) -> Option<(Cow<'_, Step>, Cutoff)> {
         probe.splice(1..1, ["-emit-llvm", "-disable-llvm-passes"].map(OsString::from));
         (hidden, digest) = (0, without_positions);
     } else {
-        let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
+        let has_lines = step.has_lines();
         probe = step.words();
         probe.extend(
             ["-lto"]
@@ -109,9 +106,7 @@ pub fn cutoff(step: &Step) -> Option<(Cow<'_, Step>, Cutoff)> {
     }
     let back_end = words(&step, |arg| !(step.is_clang_pass() && FRONT_END.contains(&arg.meaning)));
     let silencers = if step.is_clang_pass() { SILENCERS } else { &[] };
-    let system =
-        [Meaning::SystemFolder, Meaning::CxxFolder, Meaning::OwnFolder, Meaning::LastFolder];
-    let system = step.args.iter().filter(|arg| system.contains(&arg.meaning));
+    let system = step.args.iter().filter(|arg| Meaning::SYSTEM_FOLDERS.contains(&arg.meaning));
     let silent_folders = system.map(|arg| arg.text().into_owned().into()).collect();
     let dump = step.renamed.as_ref().map(|(_, dump)| dump.clone());
     Some((

@@ -29,7 +29,7 @@ const ASK_EARLY: [&str; 7] =
 const NAMED_BY_MODULE: &str = "namespace _GLOBAL__N_";
 
 pub fn relocation(step: &Step) -> Relocation {
-    let has_lines = step.has(Meaning::Debug) || step.has(Meaning::LineInfo);
+    let has_lines = step.has_lines();
     let unmapped = |kind| Bindings::FOLDERS & !mapped(step, kind);
     let is_compile = step.is_clang_pass() || step.kind == Kind::HostCompile;
     let (mut readers, mut remedy) = (Vec::new(), None);

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
-use warpcc_action::{Bindings, Slots, begins_path, is_plain, is_whole_path};
+use warpcc_action::{Bindings, Slots, begins_path, is_plain, is_whole_path, joined};
 use warpcc_base::words::Word;
 
 use crate::context::Context;
@@ -36,7 +36,7 @@ pub fn of(plan: &Plan, context: &Context) -> Bindings {
 
     let variables = INCLUDE_VARIABLES.iter().filter_map(|name| environment.var(name));
     let words = request.expanded_args.iter().map(OsString::as_os_str).chain(variables);
-    let words: OsString = words.flat_map(|word| [word, OsStr::new("\0")]).collect();
+    let words = joined(words);
     // Whether a space in a depfile's target is escaped depends on how that was given.
     let target =
         request.dependencies.target.as_deref().map(Path::new).or(request.output.as_deref());

@@ -14,10 +14,6 @@ use crate::model::{Meaning, Step};
 /// code. The tests compile all of them both ways.
 const KNOWN: &str = include_str!("known_headers.txt");
 
-/// In the order in which clang searches them.
-const SYSTEM_FOLDERS: [Meaning; 4] =
-    [Meaning::SystemFolder, Meaning::CxxFolder, Meaning::OwnFolder, Meaning::LastFolder];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     /// Precompiled without a check.
@@ -46,7 +42,7 @@ impl Search {
         let folders =
             |kind| pass.all(kind).map(|arg| PathBuf::from(&arg.text())).collect::<Vec<_>>();
         let mut system = Vec::new();
-        for folder in SYSTEM_FOLDERS.into_iter().flat_map(folders) {
+        for folder in Meaning::SYSTEM_FOLDERS.into_iter().flat_map(folders) {
             if !system.contains(&folder) {
                 system.push(folder);
             }

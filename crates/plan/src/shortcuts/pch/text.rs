@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use warpcc_action::{Bindings, WORK};
+use warpcc_action::{Bindings, WORK, joined};
 use warpcc_base::words::{fingerprint, lines, replace, word};
 
 use crate::builtins::depfile::{Rule, escape};
@@ -31,9 +31,7 @@ pub fn portable_fingerprint<'a>(
     words: impl Iterator<Item = &'a OsStr>,
     bindings: &Bindings,
 ) -> String {
-    fingerprint([
-        &*bindings.hide(&words.flat_map(|word| [word, OsStr::new("\0 ")]).collect::<OsString>())
-    ])
+    fingerprint([&*bindings.hide(&joined(words))])
 }
 
 /// The step, and the file that it writes.
