@@ -148,7 +148,17 @@ fn cicc_starts_on_the_last_module_id_and_is_redone_if_that_changed() {
         sandbox.ok("nvcc -I. -rdc=true -c a.cu -o bare.o");
         sandbox.assert_same_code("a.o", "bare.o");
     }
-    sandbox.ok("warpcc cache stats").stdout_has("steps run ahead of an input");
+    sandbox.write("a.cu", sandbox.read("a.cu").replace("*p = 3", "*p = 4"));
+    compile(&sandbox, "-rdc=true a.cu");
+    // Only cicc finds this error.
+    sandbox.write("a.cu", sandbox.read("a.cu").replace("*p = 4", "asm(\"\" :: \"q\"(p))"));
+    let ours = sandbox.fails("warpcc nvcc -I. -rdc=true -c --explain a.cu");
+    assert_eq!(messages(&ours), messages(&sandbox.fails("nvcc -I. -rdc=true -c a.cu")));
+    both_say(&ours, ".ii changed");
+    let stats = sandbox.ok("warpcc cache stats").stdout;
+    let cicc = stats.lines().find(|line| line.starts_with("cicc")).unwrap();
+    assert!(cicc.split_whitespace().skip(1).take(2).eq(["0", "5"]), "{stats}");
+    assert!(stats.contains("steps run ahead of an input"), "{stats}");
 }
 
 #[test]
@@ -278,12 +288,12 @@ fn sources_share_what_their_own_headers_begin_with() {
     let here = "\n auto at = { __FILE__, __FILE_NAME__, __BASE_FILE__, __LINE__ };";
     says(own("the other", here, here), RESUMED);
     says(own("the other", "\nint edited;\n", here), RESUMED);
-    let near = "  #include \"near.h\"\n#pragma GCC system_header\nint c;\n";
-    says(own("c", near, "#include <large.h>\n#include \"own/near.h\"\n  int c{};\n"), RESUMED);
+    let near = "\n  #include \"near.h\"\n#pragma GCC system_header\nint c;\n";
+    says(own("c", near, "\n#include <large.h>\n#include \"own/near.h\"\n  int c{};\n"), RESUMED);
     // gcc would know the header again by its name. The next compile stops only in the source.
     for (name, again) in [("d", "\"own/d.cuh\""), ("e", "<again.h>")] {
         let rest = |value| format!("\nint a{{{value}}};\n#include {again}\n\n");
-        says(own(name, "\nint once;\n", &rest(1)), "not resumed");
+        says(own(name, "\nint once;\n", &rest(1)), ".cuh is included again");
         says(own(name, "\nint once;\n", &rest(2)), SAVED);
     }
     let skipped = |value| format!("#if 0\n#include \"own/a.cuh\"\n\n#endif\nint a{{{value}}};\n");
@@ -293,13 +303,57 @@ fn sources_share_what_their_own_headers_begin_with() {
     says(preprocess(&sandbox, "src/f.cu", &skipped(3)), RESUMED);
 }
 
+/// gcc 12 misnumbers the lines after a long `#include`, and that has to show as it does without warpcc.
+#[test]
+fn lines_and_columns_are_the_bare_compilers_around_any_include() {
+    let sandbox = project(&tools::cuda_13_0());
+    sandbox.write("own.cuh", "#include <new>\n\nint own;\n");
+    let long = |width| format!("// {}\n\n__LINE__\n", "x".repeat(width));
+    let texts = [
+        format!("#include <new>\n#include <climits> {}", long(520)),
+        format!("#include \"own.cuh\" {}", long(440)),
+        "#include <new>\n/*\n#include <map> */ int a;\n\nint b{};\n".into(),
+    ];
+    for text in texts {
+        preprocess(&sandbox, "a.cu", &text);
+        says(preprocess(&sandbox, "a.cu", &format!("{text}int edit;\n")), RESUMED);
+    }
+    let marker = "#include <new>\n\n# 7 \"b.cu\" 2\n__LINE__\n";
+    for (header, include) in [("own.cuh", "\"own.cuh\""), ("other.h", "<other.h>")] {
+        sandbox.write(header, marker);
+        for edit in 0..2 {
+            let text = format!("#include {include}\n\nint b{{{edit}}};\n");
+            preprocess_with(&sandbox, "-I. -Xcompiler -w", "b.cu", &text);
+        }
+    }
+}
+
+#[test]
+fn a_header_that_is_often_edited_or_included_again_costs_few_attempts() {
+    let sandbox = project(&tools::cuda_13_0());
+    let edited = [1, 2, 3, 4, 5].map(|value| {
+        sandbox.write("b.cuh", format!("#include <regex>\n\nint b{{{value}}};\n"));
+        preprocess(&sandbox, "b.cu", "#include \"b.cuh\"\n\n#include <cerrno>\n\n")
+            .contains(RESUMED)
+    });
+    assert_eq!(edited, [false, false, false, true, true]);
+
+    sandbox.write("common.cuh", "#pragma once\n#include <vector>\n\nint common;\n");
+    let shared = ["c", "d", "e", "f"].map(|name| {
+        sandbox.write(format!("{name}.cuh"), "#include \"common.cuh\"\n");
+        let text = format!("#include \"common.cuh\"\n\n#include \"{name}.cuh\"\n\n");
+        preprocess(&sandbox, &format!("{name}.cu"), &text).contains(RESUMED)
+    });
+    assert_eq!(shared[2..], [true, true]);
+}
+
 #[test]
 fn an_image_that_leaves_much_to_do_gives_way_to_a_later_one() {
     let sandbox = project(&tools::cuda_13_0());
     says(preprocess(&sandbox, "a.cu", "#include <new>\n\nint a;\n"), SAVED);
     let edits = |header: &str| {
         [1, 2, 3].map(|value| {
-            let text = format!("#include <new>\n#include <{header}>\n\nint b{{{value}}};\n");
+            let text = format!("#include <new>\n\n#include <{header}>\n\nint b{{{value}}};\n");
             preprocess(&sandbox, "b.cu", &text).contains(SAVED)
         })
     };

@@ -15,7 +15,7 @@ pub trait Executor: Send + Sync {
     fn run(&self, action: &Action, attempt: &mut Attempt) -> Result<ActionResult, Error>;
 
     /// Runs an action on the last value of its [usual input](Action::usual_input), and leaves the work
-    /// folder alone. The result is for [`Results::confirm`].
+    /// folder alone. Its look-up gives that result, if the input turns out to be the same.
     fn run_ahead(&self, action: &Action, attempt: &mut Attempt) -> Option<ActionResult> {
         self.inner()?.run_ahead(action, attempt)
     }
@@ -51,9 +51,6 @@ pub trait Results {
 
     /// Whether the action's usual input has a last value, which it has not been written to differ from.
     fn is_as_usual(&self, action: &Action) -> bool;
-
-    /// Takes the outputs of an action that ran ahead, if it had the inputs that are now there.
-    fn confirm(&self, action: &Action, ahead: &ActionResult) -> bool;
 
     /// Files may have changed since the last look-up.
     fn refresh(&self);

@@ -46,9 +46,9 @@ impl Order {
         self.dependencies[action]
     }
 
-    /// Has a ready action come up again.
+    /// Has an action come up again, if it is ready.
     pub fn put_back(&mut self, action: usize) {
-        self.ready.insert(action);
+        self.ready.extend((self.dependencies[action] == 0).then_some(action));
     }
 
     /// For each action, the time from its start to the end of the longest path through it.

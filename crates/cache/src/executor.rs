@@ -1,11 +1,12 @@
 //! The executor that takes results from the cache, and keeps those of the executor below.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use warpcc_action::{
-    Action, ActionResult, Attempt, CacheResult, Claim, Contents, Digest, Error, Executor, Graph,
-    Miss, Outcome, Pending, Placement, Results, is_work,
+    Action, ActionResult, Attempt, CacheResult, Claim, Contents, Digest, Error, Executor, Failure,
+    Graph, Miss, Outcome, Pending, Placement, Results, is_work,
 };
 use warpcc_exec::Workspace;
 use warpcc_exec::publish::{is_sole_name, publish, replace};
@@ -37,6 +38,8 @@ pub struct CachingExecutor {
     /// A hit may leave its outputs in the cache until they are needed, at the risk of [`Error::Lost`].
     promises: bool,
     probes: Arc<Probes>,
+    /// By key, what each action that ran ahead gave, and why the cache had no result for it.
+    ahead: Mutex<HashMap<Digest, (ActionResult, Option<Miss>)>>,
 }
 
 impl Executor for CachingExecutor {
@@ -49,33 +52,26 @@ impl Executor for CachingExecutor {
             self.artifacts.forget(&self.place_inputs(action)?);
             return self.inner.run(action, attempt);
         };
-        let (mut result, refusal) = self.run_unless_unchanged(action, attempt)?;
-        if result.cache == CacheResult::Hit {
-            return Ok(result);
-        }
-        let miss = refusal.as_ref().unwrap_or(miss);
-        if result.outcome != Outcome::Skipped && !result.was_killed() {
-            self.cache.tally(action, Err(miss));
-        }
-        result.cache = CacheResult::Miss(miss.reason.clone());
-        Ok(result)
+        let (result, refusal) = self.run_unless_unchanged(action, attempt)?;
+        Ok(self.tally_run(action, result, refusal.as_ref().unwrap_or(miss)))
     }
 
     fn run_ahead(&self, action: &Action, attempt: &mut Attempt) -> Option<ActionResult> {
         let usual = self.cache.usual_input(action)?;
-        let others = action.inputs.iter().filter(|input| is_work(input) && **input != usual.path);
+        let others = action.inputs.iter().filter(|input| **input != usual.path);
         let others = others.map(|input| Some(self.artifacts.get(input)?.copy()));
         let inputs = others.collect::<Option<Vec<_>>>()?.into_iter().chain([usual]);
         action.outputs.iter().all(is_work).then_some(())?;
         let other = self.apart(inputs);
-        let (key, miss) = match other.look_up(action) {
-            Ok(hit) => return Some(hit),
-            Err(Pending { key, miss }) => (key?, miss?),
-        };
-        self.cache.find_waiting(key, || other.take(action, key)).or_else(|| {
-            let _claim = self.cache.claim(key)?;
-            other.run(action, &mut Attempt { miss: Some(&miss), observer: None, ..*attempt }).ok()
-        })
+        let name = Digest::of(&other.key(action).ok()?);
+        let find = || self.cache.find_entry(action, name, &mut StatCache::default(), &|_| false);
+        let stale = find().err()?;
+        self.cache.ask_team(action, name);
+        self.cache.find_waiting(name, || find().ok()).is_none().then_some(())?;
+        let _claim = self.cache.claim(name)?;
+        let (result, _) = other.run_unless_unchanged(action, attempt).ok()?;
+        self.ahead.lock().unwrap().insert(name, (result.clone(), stale));
+        Some(result)
     }
 
     fn open(&self, path: &Path) -> Result<Option<Contents>, Error> {
@@ -98,17 +94,22 @@ impl Results for CachingExecutor {
         let key = self.key(action).map_err(|miss| Pending { key: None, miss: Some(miss) })?;
         let name = Digest::of(&key);
         let last = self.cache.swap_history(action, &key);
+        let explain = |stale: Option<Miss>| {
+            let last: Option<Key> = last.as_ref().and_then(|last| last.decode());
+            // Another checkout has the very same key, and the reason says how to share its result.
+            let tie = stale.clone().filter(|stale| stale.kind == Miss::TIED);
+            let miss = tie.or_else(|| key.change_from(last.as_ref()?)).or(stale);
+            miss.unwrap_or(Miss::plain(if last.is_some() { Miss::UNKEPT } else { Miss::FIRST }))
+        };
+        if let Some((result, stale)) = self.take_ahead(action, name) {
+            return Ok(self.tally_run(action, result, &explain(stale)));
+        }
         self.find(action, name).map_err(|stale| {
             // A builtin that has its inputs is done before a server could answer.
             if action.command().is_some() || self.promised(&action.inputs).next().is_some() {
                 self.cache.ask_team(action, name);
             }
-            let last: Option<Key> = last.and_then(|last| last.decode());
-            // Another checkout has the very same key, and the reason says how to share its result.
-            let tie = stale.clone().filter(|stale| stale.kind == Miss::TIED);
-            let miss = tie.or_else(|| key.change_from(last.as_ref()?)).or(stale);
-            let unexplained = if last.is_some() { Miss::UNKEPT } else { Miss::FIRST };
-            Pending { key: Some(name), miss: miss.or(Some(Miss::plain(unexplained))) }
+            Pending { key: Some(name), miss: Some(explain(stale)) }
         })
     }
 
@@ -120,19 +121,6 @@ impl Results for CachingExecutor {
         self.cache.usual_input(action).is_some_and(|usual| {
             self.artifacts.get(&usual.path).is_none_or(|real| real.key(action) == usual.key(action))
         })
-    }
-
-    fn confirm(&self, action: &Action, ahead: &ActionResult) -> bool {
-        let kept = ahead.kept.as_deref().and_then(|kept| kept.downcast_ref::<Candidate>());
-        let holds = kept.is_some_and(|Candidate { entry, missing, .. }| {
-            self.key(action).is_ok_and(|key| Digest::of(&key) == entry.name)
-                && !missing.iter().any(|path| self.work_has(path.as_ref()))
-                && self.restore(action, entry).is_some()
-        });
-        if ahead.cache != CacheResult::Hit {
-            self.cache.count(if holds { RAN_AHEAD } else { RAN_AHEAD_IN_VAIN });
-        }
-        holds
     }
 
     fn refresh(&self) {
@@ -150,6 +138,7 @@ impl Results for CachingExecutor {
 
     fn conclude(&self, graph: &Graph, results: &[ActionResult]) {
         self.probes.add_versions(&self.cache, graph, results, &self.artifacts);
+        self.ahead.lock().unwrap().drain().for_each(|_| self.cache.count(RAN_AHEAD_IN_VAIN));
         self.cache.note_usual_inputs(graph, results, &self.artifacts);
     }
 
@@ -206,8 +195,36 @@ impl CachingExecutor {
     }
 
     pub fn new(below: Below, cache: Arc<Cache>, workspace: Arc<Workspace>, promises: bool) -> Self {
-        let (inner, (artifacts, stat_cache, probes)) = (below(&workspace), Default::default());
-        Self { below, inner, cache, workspace, artifacts, stat_cache, promises, probes }
+        let (inner, (artifacts, stat_cache, probes, ahead)) =
+            (below(&workspace), Default::default());
+        Self { below, inner, cache, workspace, artifacts, stat_cache, promises, probes, ahead }
+    }
+
+    fn tally_run(&self, action: &Action, result: ActionResult, miss: &Miss) -> ActionResult {
+        if result.cache == CacheResult::Hit {
+            return result;
+        }
+        if result.outcome != Outcome::Skipped && !result.was_killed() {
+            self.cache.tally(action, Err(miss));
+        }
+        ActionResult { cache: CacheResult::Miss(miss.reason.clone()), ..result }
+    }
+
+    /// The result of a run ahead that had this key. Its outputs count as written.
+    fn take_ahead(&self, action: &Action, name: Digest) -> Option<(ActionResult, Option<Miss>)> {
+        let (result, stale) = self.ahead.lock().unwrap().remove(&name)?;
+        let holds = match result.kept.as_deref().and_then(|kept| kept.downcast_ref::<Candidate>()) {
+            Some(Candidate { entry, missing, .. }) => {
+                !missing.iter().any(|path| self.work_has(path.as_ref()))
+                    && self.restore(action, entry).is_some()
+            }
+            None => {
+                matches!(result.outcome, Outcome::Failed(Failure::Status(_)))
+                    && !result.was_killed()
+            }
+        };
+        self.cache.count(if holds { RAN_AHEAD } else { RAN_AHEAD_IN_VAIN });
+        holds.then_some((result, stale))
     }
 
     /// Runs an action, or its probe alone. Also returns why the result was not kept.

@@ -1,14 +1,13 @@
-//! Which actions may start before their usual input is written, and what became of those that did.
+//! Which actions may start before their usual input is written.
 
 use std::collections::BTreeMap;
 
-use warpcc_action::{ActionResult, Graph, Order};
+use warpcc_action::{Graph, Order};
 
 #[derive(Default)]
 pub struct Ahead {
     /// Each that has not been tried, and the unfinished action that writes its usual input.
     writers: BTreeMap<usize, usize>,
-    results: BTreeMap<usize, ActionResult>,
 }
 
 impl Ahead {
@@ -19,7 +18,7 @@ impl Ahead {
             let writer = graph.actions[..index].iter().rposition(|it| it.outputs.contains(input));
             Some((index, writer.filter(|&writer| !is_finished(writer))?))
         };
-        Self { writers: (0..graph.actions.len()).filter_map(writer).collect(), ..Self::default() }
+        Self { writers: (0..graph.actions.len()).filter_map(writer).collect() }
     }
 
     /// Those that wait for nothing else.
@@ -33,13 +32,5 @@ impl Ahead {
 
     pub fn note_finished(&mut self, index: usize) {
         self.writers.retain(|_, writer| *writer != index);
-    }
-
-    pub fn keep(&mut self, index: usize, result: ActionResult) {
-        self.results.insert(index, result);
-    }
-
-    pub fn take(&mut self, index: usize) -> Option<ActionResult> {
-        self.results.remove(&index)
     }
 }

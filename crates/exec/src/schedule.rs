@@ -165,13 +165,18 @@ impl<'a> Scheduler<'a> {
 
     fn look_up_ready(&mut self) {
         while let Some(index) = self.order.next_ready() {
-            if index >= self.cutoff || self.is_done_ahead(index) {
+            if index >= self.cutoff {
+                continue;
+            } else if let Some(ahead) = self.running.get(&index) {
+                // It comes up again when that run ends.
+                (!self.is_as_usual(index)).then(|| ahead.stopper.stop());
                 continue;
             }
             let start = Instant::now();
             let found =
                 self.executor.results().map(|results| results.look_up(&self.graph.actions[index]));
             match found.unwrap_or(Err(Pending::default())) {
+                Ok(ahead) if ahead.cache != CacheResult::Hit => self.finish(index, ahead),
                 Ok(result) => self.finish_hit(index, result, start),
                 Err(pending) => _ = self.queue.insert(index, Task { pending, ..Task::default() }),
             }
@@ -179,17 +184,8 @@ impl<'a> Scheduler<'a> {
         self.queue.split_off(&self.cutoff);
     }
 
-    /// True too if it is still running ahead, after which it comes up again.
-    fn is_done_ahead(&mut self, index: usize) -> bool {
-        let (action, Some(results)) = (&self.graph.actions[index], self.executor.results()) else {
-            return false;
-        };
-        if let Some(running) = self.running.get(&index) {
-            (!results.is_as_usual(action)).then(|| running.stopper.stop());
-            return true;
-        }
-        let result = self.ahead.take(index).filter(|result| results.confirm(action, result));
-        result.map(|result| self.finish(index, result)).is_some()
+    fn is_as_usual(&self, index: usize) -> bool {
+        self.executor.results().is_some_and(|it| it.is_as_usual(&self.graph.actions[index]))
     }
 
     fn start_ahead<'s>(&mut self, admission: &mut Admission, scope: &'s Scope<'s, 'a>) {
@@ -199,9 +195,7 @@ impl<'a> Scheduler<'a> {
         {
             let action = &self.graph.actions[index];
             let time = Duration::from_millis(admission.times[index]);
-            if self.executor.site(action, time) == Site::Home
-                && self.executor.results().is_some_and(|results| results.is_as_usual(action))
-            {
+            if self.executor.site(action, time) == Site::Home && self.is_as_usual(index) {
                 let Some(share) = self.admit_if_idle(admission, index) else { return };
                 self.queue.insert(index, Task { is_ahead: true, ..Task::default() });
                 self.spawn(scope, index, Some(share), None, false);
@@ -388,7 +382,6 @@ impl<'a> Scheduler<'a> {
         let action = &self.graph.actions[index];
         if let Ok(result) = &result
             && (had_share || was_away)
-            && !(task.is_ahead && result.cache == CacheResult::Hit)
             && (result.outcome == Outcome::Succeeded || result.was_killed())
         {
             admission.costs.remember(action, result);
@@ -398,10 +391,7 @@ impl<'a> Scheduler<'a> {
             self.starts[index] = Some(SystemTime::now() - result.time);
         }
         match result {
-            Ok(result) if task.is_ahead => {
-                self.ahead.keep(index, result);
-                (self.order.awaited(index) == 0).then(|| self.order.put_back(index));
-            }
+            Ok(_) if task.is_ahead => self.order.put_back(index),
             Ok(result) if result.was_killed() && !task.alone && action.can_run_twice() => {
                 self.queue.insert(index, Task { alone: true, ..task });
             }

@@ -43,10 +43,7 @@ impl<'a> Attempt<'a> {
                 (setup, Reading::InOrder(reading), folder)
             }
             [Arg::Source(file)] => {
-                let (setup, reading) = match Whole::choose(store, task, file, true) {
-                    Err(Refusal::UsedName) => Whole::choose(store, task, file, false),
-                    chosen => chosen,
-                }?;
+                let (setup, reading) = Whole::choose(store, task, file)?;
                 let folder = Folder::create(task, |file| reading.write(file), reading.names())?;
                 (setup, Reading::Whole(reading), folder)
             }

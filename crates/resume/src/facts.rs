@@ -36,6 +36,16 @@ enum State {
     RealPath(OsString),
 }
 
+impl State {
+    fn digest(&self) -> Option<&[u8; 32]> {
+        match self {
+            Self::File(digest, ..) => Some(digest),
+            Self::Link(_, state) => state.digest(),
+            _ => None,
+        }
+    }
+}
+
 impl Facts {
     pub fn note(&mut self, access: Access, task: &Task) -> Result<()> {
         if let Access::Read(path) = &access {
@@ -58,15 +68,16 @@ impl Facts {
         self.states.contains_key(access)
     }
 
-    pub fn files(&self) -> usize {
-        self.states.keys().filter(|access| matches!(access, Access::Read(_))).count()
+    /// The plain files that it has read.
+    pub fn opened(&self) -> impl Iterator<Item = &OsStr> {
+        self.states.iter().filter_map(|(access, state)| match access {
+            Access::Read(path) => state.digest().map(|_| &**path),
+            _ => None,
+        })
     }
 
     pub fn has_file(&self, digest: &[u8; 32]) -> bool {
-        self.states.values().any(|state| match state {
-            State::Link(_, state) => matches!(&**state, State::File(found, ..) if found == digest),
-            state => matches!(state, State::File(found, ..) if found == digest),
-        })
+        self.states.values().any(|state| state.digest() == Some(digest))
     }
 
     /// `None` unless the path has been [resolved](Access::Resolve). The error is a number.

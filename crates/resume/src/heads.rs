@@ -16,7 +16,7 @@ use crate::history::mark;
 use crate::machine;
 use crate::names::{FILLER, is_plain};
 use crate::setup::digest;
-use crate::source::{Source, read_small};
+use crate::source::{Source, read_small, stays_short};
 use crate::task::{Arg, Refusal, Result, Task};
 
 /// A file that the process knows by a stand-in, in the file's own folder.
@@ -33,7 +33,7 @@ pub struct Part {
     pub file: Arc<Hidden>,
     pub offset: usize,
     /// The name of the next part's file in this one, and its stand-in.
-    renamed: Option<(Range<usize>, String)>,
+    renamed: Option<(Range<usize>, Vec<u8>)>,
 }
 
 impl Part {
@@ -41,33 +41,33 @@ impl Part {
         let head = &self.file.source.text[..self.offset];
         self.renamed.as_ref().map_or_else(
             || head.to_vec(),
-            |(name, new)| [&head[..name.start], new.as_bytes(), &head[name.end..]].concat(),
+            |(name, new)| [&head[..name.start], new, &head[name.end..]].concat(),
         )
     }
 }
 
 /// In the order in which they are reached. There is at least one.
-pub fn stops(task: &Task, path: &Path, enters_headers: bool) -> Result<Vec<Stop>> {
+pub fn stops(task: &Task, path: &Path) -> Result<Vec<Stop>> {
     let (path, file) = (path.as_os_str().as_bytes(), task.cwd.join(path));
     if !file.is_file() {
         return Refusal::passing("its source is not a plain file");
     }
     // The boot is part of it, so no header can hold it by chance.
     let unique = u64::from_le_bytes(mark(&digest(&machine::identity()?)));
-    let [for_source, for_header] = ["cu", "h"].map(|it| format!("{FILLER}{unique:x}.{it}"));
+    let [for_source, for_header] = ["cu", "h"].map(|it| format!("{FILLER}{unique:016x}.{it}"));
     let main = hide(task, path, fs::read(file)?, &for_source)?;
     // With this flag, a header's name is first looked up in a table.
-    let remaps = task.args.iter().any(|arg| matches!(arg, Arg::Word(word) if word == "-remap"));
+    let remaps = task.has_word("-remap");
     let mut stops = Vec::new();
     for cut in &main.source.cuts {
         let part = |renamed| Part { file: main.clone(), offset: cut.offset, renamed };
-        let name = cut.header.clone().filter(|_| enters_headers && !remaps);
-        let header = name.and_then(|name| {
+        let header = cut.header.clone().filter(|_| !remaps).and_then(|name| {
             let spelled = &main.source.text[name.clone()];
+            let stand_in = [folder(spelled), for_header.as_bytes()].concat();
             let path = [folder(path), spelled].concat();
             let text = read_small(&task.cwd.join(OsStr::from_bytes(&path)))?;
-            let renamed = (name.start + folder(spelled).len()..name.end, for_header.clone());
-            Some((hide(task, &path, text, &for_header).ok()?, renamed))
+            (stays_short(spelled, &stand_in) && !quotes(&text, &main.path)).then_some(())?;
+            Some((hide(task, &path, text, &for_header).ok()?, (name, stand_in)))
         });
         for (header, renamed) in header.iter() {
             stops.extend(header.source.cuts.iter().map(|cut| {
@@ -85,8 +85,7 @@ fn hide(task: &Task, path: &[u8], text: Vec<u8>, name: &str) -> Result<Arc<Hidde
     if !is_plain(path) {
         return Refusal::passing("its source has an unusual name");
     }
-    // gcc compares the name in a `#line` or a line marker with the file's.
-    if memmem::find(&text, &[b"\"", path, b"\""].concat()).is_some() {
+    if quotes(&text, path) {
         return Refusal::passing("its source quotes its own name");
     }
     if task.args.iter().any(|arg| maps_name(arg, folder, [&stand_in, path])) {
@@ -94,6 +93,11 @@ fn hide(task: &Task, path: &[u8], text: Vec<u8>, name: &str) -> Result<Arc<Hidde
     }
     let source = Source::new(text, &task.cwd.join(OsStr::from_bytes(folder)))?;
     Ok(Arc::new(Hidden { path: path.into(), stand_in, source }))
+}
+
+/// gcc compares the name in a `#line` or a line marker with those of the open files.
+pub fn quotes(text: &[u8], path: &[u8]) -> bool {
+    memmem::find(text, &[b"\"", path, b"\""].concat()).is_some()
 }
 
 /// With its slash.

@@ -1,6 +1,7 @@
 //! What earlier runs of one program, with the same arguments, have shown. It only guides choices:
 //! no result depends on it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -48,6 +49,11 @@ impl History {
         keep_latest(&mut history.refusals);
         file.write_all_at(&postcard::to_stdvec(&history).map_err(io::Error::other)?, 0)?;
         Ok(result)
+    }
+
+    pub fn note_seen(&mut self, marks: &[Mark]) {
+        let seen: HashSet<Mark> = self.seen.iter().copied().collect();
+        self.seen.extend(marks.iter().filter(|mark| !seen.contains(*mark)));
     }
 
     pub fn may_guess(&self, task: &Task) -> bool {

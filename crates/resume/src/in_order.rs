@@ -85,7 +85,7 @@ impl InOrder {
             shared: ours.iter().rposition(|mark| seen.contains(mark)),
             guess: history.may_guess(task).then(|| text.header_stops - 1),
         };
-        history.seen.extend(ours.iter().filter(|mark| !seen.contains(*mark)));
+        history.note_seen(&ours);
         let mut refusal = Refusal::passing(choice::UNSHARED);
         for (index, is_guess) in choice::choose(&text.stops, situation) {
             match store.draft(name(index), GROWTH * text.stops[index].offset as u64) {

@@ -1,8 +1,7 @@
 //! Finds where a file can be parted into a head, which includes headers, and the rest.
 //!
-//! The preprocessor gets it with spaces at the start of the rest, and on a last line. Spaces mean nothing
-//! on a blank line or before an `#include`, outside a raw string and unless a backslash joins the line
-//! to another.
+//! The preprocessor gets it with more spaces on the blank line between the two, and on a last line.
+//! Spaces on a blank line mean nothing, outside a raw string and unless a backslash joins it to another.
 
 use std::fs;
 use std::ops::Range;
@@ -16,6 +15,9 @@ use crate::task::{Refusal, Result};
 /// Each stretch of spaces is longer than this. gcc stops counting columns there, so its line table
 /// stays as it would be.
 pub const LEAST_SPACES: usize = 4097;
+/// Nor does a line within this width change the table. gcc can misnumber the lines after a long one.
+const SHORT_LINE: usize = 76;
+const INCLUDE: &[u8] = b"#include \"";
 const LEAST_SIZE: usize = 128 << 10;
 
 /// A header beside the source that is this small is the source's own, and often edited with it.
@@ -33,7 +35,7 @@ pub struct Source {
 #[derive(Debug, PartialEq)]
 pub struct Cut {
     pub offset: usize,
-    /// Where the head's last include names its header, if that is in quotes.
+    /// Where the head's last include names its header, if that line has nothing else.
     pub header: Option<Range<usize>>,
 }
 
@@ -80,43 +82,48 @@ fn may_end_with_include(text: &[u8]) -> bool {
     ["include", "import", "*/"].iter().any(has) || is_continued(&text[..start])
 }
 
-/// The first line that can take spaces after each include that is ahead of the code. Any such line
-/// would be right, so this need not know what is in a comment.
+/// The first blank line after each include that is ahead of the code. Any short one would be right, so
+/// this need not know what is in a comment.
 fn cuts(text: &[u8], is_leaf: &dyn Fn(&str) -> bool) -> Vec<Cut> {
     let (mut cuts, mut last_include) = (Vec::new(), None);
     let mut offset = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
     for line in text[offset..].split_inclusive(|&byte| byte == b'\n') {
         let directive = line.trim_ascii().strip_prefix(b"#").map(<[u8]>::trim_ascii);
-        let include = directive.and_then(|it| it.strip_prefix(b"include"));
-        if last_include.is_some()
-            && (include.is_some() || line.trim_ascii().is_empty())
-            && !is_continued(&text[..offset])
-        {
-            cuts.extend(last_include.take().map(|header| Cut { offset, header }));
-        }
         let may_open_raw_string =
             ["R\"", "R\\", "R??/"].iter().any(|it| memmem::find(line, it.as_bytes()).is_some());
         let is_code = directive.is_none() && line.contains(&b'{');
         if may_open_raw_string || is_code || cuts.len() == MOST_CUTS {
             break;
-        } else if let Some(rest) = include {
-            let name = quoted_name(rest);
-            let start = offset + memchr::memchr(b'"', line).map_or(0, |quote| quote + 1);
-            if !name.is_some_and(is_leaf) {
+        } else if let Some(rest) = directive.and_then(|it| it.strip_prefix(b"include")) {
+            let quoted = str::from_utf8(rest).ok().and_then(|rest| rest.split('"').nth(1));
+            if !quoted.is_some_and(is_leaf) {
+                let start = offset + INCLUDE.len();
+                let name = plain_name(line).filter(|_| !is_continued(&text[..offset]));
                 last_include = Some(name.map(|name| start..start + name.len()));
             }
+        } else if last_include.is_some()
+            && line.len() < SHORT_LINE
+            && line.trim_ascii().is_empty()
+            && !is_continued(&text[..offset])
+        {
+            cuts.extend(last_include.take().map(|header| Cut { offset, header }));
         }
         offset += line.len();
     }
     cuts
 }
 
-/// `None` for a name that gcc might read in another way, or that is not relative.
-fn quoted_name(text: &[u8]) -> Option<&str> {
-    let text = text.trim_ascii_start().strip_prefix(b"\"")?;
-    let name = &text[..memchr::memchr(b'"', text)?];
+/// Of a line that is `#include "NAME"` and no more, if gcc can only read that as a relative path.
+fn plain_name(line: &[u8]) -> Option<&[u8]> {
+    let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n"))?;
+    let name = line.strip_prefix(INCLUDE)?.strip_suffix(b"\"")?;
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+./ ".contains(byte);
-    str::from_utf8(name).ok().filter(|it| !it.starts_with('/') && name.iter().all(is_plain))
+    (!name.starts_with(b"/") && name.iter().all(is_plain)).then_some(name)
+}
+
+/// Whether the line that includes a header is short, with its name and with a stand-in for it.
+pub fn stays_short(name: &[u8], stand_in: &[u8]) -> bool {
+    INCLUDE.len() + name.len().max(stand_in.len()) + 1 < SHORT_LINE
 }
 
 #[cfg(test)]
@@ -132,19 +139,20 @@ mod tests {
 
     #[test]
     fn a_head_can_end_after_each_large_header() {
-        let first = "\u{feff}#include <a>\r\n";
-        let second = format!("{first} # include \"b.h\" // \"c\"\r\nusing b::c;\r\n");
+        let first = "\u{feff}#include \"a.h\"\r\n";
+        let second = format!("{first}\r\n # include \"b.h\"\r\nusing b::c;\r\n");
         let text = format!("{second}\r\n#include \"small.h\"\n\nint f() {{}}\n#include <late>\n\n");
         assert_eq!(heads(&text), [first, &second]);
         let names = cuts(text.as_bytes(), &|_| false).into_iter();
         let names: Vec<_> = names.map(|cut| cut.header.map(|name| &text[name])).collect();
-        assert_eq!(names, [None, Some("b.h"), Some("small.h")]);
+        assert_eq!(names, [Some("a.h"), None, Some("small.h")]);
         assert!(heads("#include <a>\nint f() {}\n\n").is_empty());
     }
 
     #[test]
     fn no_space_goes_where_it_would_count() {
-        for rest in ["auto s = R\"(\n\n)\";\n\n", "#define A \\ \n\n", "#pragma once\nint a;\n"] {
+        let long = format!("{:600}\n", "");
+        for rest in ["auto s = R\"(\n\n)\";\n\n", "#define A \\ \n\n", "#include <b>\n", &long] {
             assert!(heads(&format!("#include <a>\n{rest}")).is_empty(), "{rest}");
         }
         assert!(Source::new("#include <a>\n\nint a; \\\n".into(), ".".as_ref()).is_err());
@@ -169,14 +177,14 @@ mod tests {
         })]
 
         #[test]
-        fn the_rest_begins_with_a_blank_line_or_an_include(
+        fn the_rest_begins_with_a_blank_line(
             text in "(#include <a>|#include \"a\"|\n|\n|\r| |\\\\|R|\"|é|\\{){0,30}"
         ) {
             for head in heads(&text) {
                 prop_assert!(head.ends_with('\n') && !head.trim_end().ends_with('\\'));
                 prop_assert!(!head.replace("\\\n", "").contains("R\""));
                 let line = text[head.len()..].split('\n').next().unwrap_or_default().trim();
-                prop_assert!(line.is_empty() || line.starts_with("#include"));
+                prop_assert!(line.is_empty());
             }
         }
     }

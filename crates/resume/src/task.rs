@@ -28,6 +28,12 @@ pub struct Task<'a> {
     pub digest: &'a (dyn Fn(&Path) -> Option<[u8; 32]> + Sync),
 }
 
+impl Task<'_> {
+    pub(crate) fn has_word(&self, flag: &str) -> bool {
+        self.args.iter().any(|arg| matches!(arg, Arg::Word(word) if word == flag))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Arg {
     Word(OsString),

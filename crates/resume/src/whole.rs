@@ -28,8 +28,9 @@ pub struct Whole {
     name: Name,
     /// The later stops, each marked as following this one.
     later: Vec<Mark>,
-    /// Each mark that could lead to an image being saved here.
-    reasons: Vec<Mark>,
+    /// What is no longer seen if its image is stale. Whoever edits a header may well do so again, so
+    /// the next compile saves only within one of the source's own.
+    forgotten: Vec<Mark>,
     resumed: Option<(Image, File)>,
     draft: Option<Draft>,
 }
@@ -39,71 +40,72 @@ fn size(parts: &[Part]) -> usize {
     parts.iter().map(|part| part.file.source.size()).max().unwrap_or_default()
 }
 
+fn name(parts: &[Part], setup: &Setup) -> Name {
+    let heads = parts.iter().map(|part| *blake3::hash(&part.head()).as_bytes());
+    digest(&(setup.key, heads.collect::<Vec<_>>(), size(parts)))
+}
+
+/// What is remembered of a header that cannot be parted.
+fn header_mark(parts: &[Part]) -> Option<Mark> {
+    Some(mark(&digest(&parts.get(1)?.file.path)))
+}
+
 impl Whole {
-    pub fn choose<'a>(
-        store: &'a Store,
-        task: &'a Task,
-        path: &Path,
-        enters_headers: bool,
-    ) -> Result<(Setup<'a>, Self)> {
-        let stops = heads::stops(task, path, enters_headers)?;
+    pub fn choose<'a>(store: &'a Store, task: &'a Task, path: &Path) -> Result<(Setup<'a>, Self)> {
+        let stops = heads::stops(task, path)?;
         let stand_in = OsString::from_vec(stops[0][0].file.stand_in.clone());
         let mut setup = Setup::new(store, task, Names::new(false), stand_in)?;
-        let name = |parts: &Stop| {
-            let heads = parts.iter().map(|part| *blake3::hash(&part.head()).as_bytes());
-            digest(&(setup.key, heads.collect::<Vec<_>>(), size(parts)))
-        };
-        let names: Vec<Name> = stops.iter().map(name).collect();
-        setup.source = mark(&digest(&(&names, path.as_os_str())));
-        let reading = store
-            .history(&setup.key, |history| Self::at_best(stops, &names, history, &setup))??;
+        let last = &stops[stops.len() - 1];
+        setup.source = mark(&digest(&(name(last, &setup), path.as_os_str())));
+        let reading =
+            store.history(&setup.key, |history| Self::among(stops, history, &setup))??;
         Ok((setup, reading))
     }
 
-    /// The last stop that has an image, or a later one that has been missed. Without an image, the
-    /// last that an earlier source also had.
-    fn at_best(
-        mut stops: Vec<Stop>,
-        names: &[Name],
-        history: &mut History,
-        setup: &Setup,
-    ) -> Result<Self> {
+    fn among(mut stops: Vec<Stop>, history: &mut History, setup: &Setup) -> Result<Self> {
         history.check_refusals(|mark| *mark == setup.source)?;
-        let exists = setup.store.listing()?;
-        let saved = names.iter().rposition(exists);
+        let is_refused = |header: Mark| history.check_refusals(|mark| *mark == header).is_err();
+        stops.retain(|parts| !header_mark(parts).is_some_and(is_refused));
+        let names: Vec<Name> = stops.iter().map(|parts| name(parts, setup)).collect();
+        let saved = names.iter().rposition(setup.store.listing()?);
         let pair = |first: &Name, second: &Name| mark(&digest(&(first, second)));
         let following = |first: usize| -> Vec<Mark> {
             names[first + 1..].iter().map(|name| pair(&names[first], name)).collect()
         };
+
+        // A stop beyond an image counts as seen only once that image has left much to do.
         let marks = saved.map_or_else(|| names.iter().map(mark).collect(), following);
         let shared = marks.iter().rposition(|mark| history.seen.contains(mark));
-        // An image from within the source's own header lasts through edits to the rest of that.
-        let within = |index: usize| {
-            index - usize::from(index > 0 && stops[index - 1].len() > stops[index].len())
-        };
-        let index = match saved {
-            Some(saved) => shared.map_or(saved, |later| saved + 1 + later),
-            None => within(shared.unwrap_or(names.len() - 1)),
-        };
-        let (name, ours) = (names[index], mark(&names[index]));
-        let resumed = setup.store.take(&name);
-        let is_guess = saved.or(shared).is_none();
+        let shared = shared.map(|index| index + names.len() - marks.len());
+        // One within the source's own header lasts through edits to the rest of that.
+        let is_within = stops.iter().nth_back(1).is_some_and(|parts| parts.len() > 1);
+        let guess = Some(stops.len() - 1 - usize::from(is_within)).filter(|&index| {
+            saved.or(shared).is_none()
+                && !history.guesses.contains(&mark(&names[index]))
+                && history.may_guess(setup.task)
+        });
         if saved.is_none() {
-            let new: Vec<_> = marks.into_iter().filter(|it| !history.seen.contains(it)).collect();
-            history.seen.extend(new);
+            history.note_seen(&marks);
         }
-        let mut draft = None;
-        if resumed.is_some() {
-            history.guesses.retain(|guess| *guess != ours);
-        } else if is_guess && (history.guesses.contains(&ours) || !history.may_guess(setup.task)) {
-            return Refusal::passing(choice::UNSHARED);
-        } else {
-            draft = Some(setup.store.draft(&name, IMAGE_SIZE)?);
-            history.guesses.extend(is_guess.then_some(ours));
-        }
-        let reasons = names.iter().flat_map(|other| [mark(other), pair(other, &name)]).collect();
-        let (parts, later) = (stops.swap_remove(index), following(index));
-        Ok(Self { parts, name, later, reasons, resumed, draft })
+
+        let draft = |index: usize| Ok((index, setup.store.draft(&names[index], IMAGE_SIZE)?));
+        let draft = shared.or(guess).map_or(Refusal::passing(choice::UNSHARED), draft);
+        let (index, resumed, draft) = match (draft, saved) {
+            (Ok((index, draft)), _) => {
+                history.guesses.extend(guess.map(|_| mark(&names[index])));
+                (index, None, Some(draft))
+            }
+            (Err(_), Some(index)) => {
+                history.guesses.retain(|guess| *guess != mark(&names[index]));
+                (index, Some(setup.store.take(&names[index]).ok_or(Refusal::Damaged)?), None)
+            }
+            (Err(why), None) => return Err(why),
+        };
+        let (name, later) = (names[index], following(index));
+        let outer = names.iter().zip(&stops).filter(|(it, parts)| parts.len() == 1 || **it == name);
+        let pairs = names.iter().map(|other| pair(other, &name));
+        let forgotten = outer.map(|(name, _)| mark(name)).chain(pairs).collect();
+        Ok(Self { parts: stops.swap_remove(index), name, later, forgotten, resumed, draft })
     }
 
     /// What the process opens in each file's place. Every file is newer, so `#pragma GCC dependency`
@@ -134,36 +136,36 @@ impl Whole {
         if let Some((image, file)) = &self.resumed {
             let restored = process.restore(image, file, false);
             if matches!(restored, Err(Refusal::Stale(_))) {
-                // Whoever edits a header may well do so again, so the next compile does not save here.
                 setup.store.history(&setup.key, |history| {
-                    history.seen.retain(|seen| !self.reasons.contains(seen));
+                    history.seen.retain(|seen| !self.forgotten.contains(seen));
                     history.guesses.push(mark(&self.name));
                 })?;
             }
             restored?;
             skipped = image.files.iter().map(|file| file.contents.len()).sum();
         } else {
-            self.save(&mut process)?;
+            self.save(&mut process, setup)?;
         }
-        let before = process.past().facts.files();
+        let before = process.past().facts.opened().count();
         let rests = self.parts.iter().map(|part| part.file.source.rest(part.offset));
         process.give_rests(rests)?;
         let summary = process.run_to_end()?;
-        self.check(process.past())?;
-        if skipped > 0 && choice::is_worth_more(before, process.past().facts.files()) {
-            setup.store.history(&setup.key, |it| it.seen.extend(&self.later))?;
+        self.check(process.past(), setup)?;
+        if skipped > 0 && choice::is_worth_more(before, process.past().facts.opened().count()) {
+            setup.store.history(&setup.key, |it| it.note_seen(&self.later))?;
         }
         Ok(Summary { skipped, ..summary })
     }
 
-    fn save(&mut self, process: &mut Process) -> Result<()> {
+    fn save(&mut self, process: &mut Process, setup: &Setup) -> Result<()> {
         process.start()?;
         match process.run_through(self.parts.iter().map(Part::head), size(&self.parts)) {
-            // The include may be in a comment, or skipped.
-            Err(Refusal::Passing(_)) if self.parts.len() > 1 => return Err(Refusal::UsedName),
+            Err(Refusal::Passing(_)) if self.parts.len() > 1 => {
+                return self.leave_header_whole("is not included where it seems to be", setup);
+            }
             ran => ran?,
         }
-        self.check(process.past())?;
+        self.check(process.past(), setup)?;
         if process.past().printed.iter().any(|printed| !printed.is_empty()) {
             return Refusal::lasting("its headers have messages");
         }
@@ -171,16 +173,31 @@ impl Whole {
     }
 
     /// These would show that a file is not the one that the process opened.
-    fn check(&self, past: &Past) -> Result<()> {
+    fn check(&self, past: &Past, setup: &Setup) -> Result<()> {
         let is_read =
             |part: &Part| past.facts.has_file(blake3::hash(&part.file.source.text).as_bytes());
-        if past.facts.has(&Access::Variable("TZ".into())) {
-            return Refusal::lasting("it uses the date or time");
-        }
+        // gcc's warning shows a line marker that leads back to a name that it does not know.
+        let is_quiet = setup.task.has_word("-w");
+        let quotes_one = |path: &OsStr| {
+            let text = fs::read(setup.task.cwd.join(path)).unwrap_or_default();
+            self.parts.iter().any(|part| heads::quotes(&text, &part.file.path))
+        };
         match self.parts.iter().position(is_read) {
+            _ if past.facts.has(&Access::Variable("TZ".into())) => {
+                Refusal::lasting("it uses the date or time")
+            }
             Some(0) => Refusal::passing("it includes its own source"),
-            Some(_) => Err(Refusal::UsedName),
+            Some(_) => self.leave_header_whole("is included again", setup),
+            None if is_quiet && past.facts.opened().any(quotes_one) => Err(Refusal::UsedName),
             None => Ok(()),
         }
+    }
+
+    fn leave_header_whole(&self, why: &str, setup: &Setup) -> Result<()> {
+        let path = OsStr::from_bytes(&self.parts[1].file.path);
+        let refusal = Refusal::Passing(format!("{} {why}", path.display()));
+        let remembered = header_mark(&self.parts).map(|header| (header, refusal.clone()));
+        setup.store.history(&setup.key, |it| it.refusals.extend(remembered))?;
+        Err(refusal)
     }
 }
