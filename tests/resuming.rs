@@ -285,7 +285,7 @@ fn sources_share_what_their_own_headers_begin_with() {
         )
     };
     says(own("a", "\nint a;\n", "\nint main() {}\n"), SAVED);
-    let here = "\n auto at = { __FILE__, __FILE_NAME__, __BASE_FILE__, __LINE__ };";
+    let here = "\n auto at = { __FILE__, __FILE_NAME__, __BASE_FILE__, __LINE__ };\n";
     says(own("the other", here, here), RESUMED);
     says(own("the other", "\nint edited;\n", here), RESUMED);
     let near = "\n  #include \"near.h\"\n#pragma GCC system_header\nint c;\n";

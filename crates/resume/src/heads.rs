@@ -16,7 +16,7 @@ use crate::history::mark;
 use crate::machine;
 use crate::names::{FILLER, is_plain};
 use crate::setup::digest;
-use crate::source::{Source, read_small, stays_short};
+use crate::source::{Cut, Source, read_small, stays_short};
 use crate::task::{Arg, Refusal, Result, Task};
 
 /// A file that the process knows by a stand-in, in the file's own folder.
@@ -31,12 +31,33 @@ pub type Stop = Vec<Part>;
 
 pub struct Part {
     pub file: Arc<Hidden>,
-    pub offset: usize,
+    pub layout: Layout,
+    offset: usize,
     /// The name of the next part's file in this one, and its stand-in.
     renamed: Option<(Range<usize>, Vec<u8>)>,
 }
 
+/// How the process is given a file: its head, spaces, its rest and a tail, of a fixed size in all.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub size: usize,
+    /// gcc looks at the last byte first, so the tail is all that shares a page with that. A source's is
+    /// an added line of spaces. A header's is its own last line end, since a line more would move every
+    /// later place in gcc's line table.
+    pub adds_line: bool,
+}
+
+/// So large a block is mapped on its own, 16 bytes into a page, and then its last byte begins one.
+const HEADER: Layout = Layout { size: (4 << 20) - 15, adds_line: false };
+
 impl Part {
+    /// Up to the tail.
+    pub fn rest(&self) -> Vec<u8> {
+        let rest = &self.file.source.text[self.offset..];
+        let rest = rest.strip_suffix(b"\n").unwrap_or(rest);
+        [rest, if self.layout.adds_line { b"\n" } else { b"" }].concat()
+    }
+
     pub fn head(&self) -> Vec<u8> {
         let head = &self.file.source.text[..self.offset];
         self.renamed.as_ref().map_or_else(
@@ -58,9 +79,9 @@ pub fn stops(task: &Task, path: &Path) -> Result<Vec<Stop>> {
     let main = hide(task, path, fs::read(file)?, &for_source)?;
     // With this flag, a header's name is first looked up in a table.
     let remaps = task.has_word("-remap");
-    let mut stops = Vec::new();
+    let (mut stops, layout) = (Vec::new(), Layout { size: main.source.size(), adds_line: true });
     for cut in &main.source.cuts {
-        let part = |renamed| Part { file: main.clone(), offset: cut.offset, renamed };
+        let part = |renamed| Part { file: main.clone(), layout, offset: cut.offset, renamed };
         let header = cut.header.clone().filter(|_| !remaps).and_then(|name| {
             let spelled = &main.source.text[name.clone()];
             let stand_in = [folder(spelled), for_header.as_bytes()].concat();
@@ -70,8 +91,16 @@ pub fn stops(task: &Task, path: &Path) -> Result<Vec<Stop>> {
             Some((hide(task, &path, text, &for_header).ok()?, (name, stand_in)))
         });
         for (header, renamed) in header.iter() {
-            stops.extend(header.source.cuts.iter().map(|cut| {
-                let inner = Part { file: header.clone(), offset: cut.offset, renamed: None };
+            let Source { text, cuts } = &header.source;
+            let has_rest =
+                |cut: &&Cut| text.ends_with(b"\n") && !text[cut.offset..].trim_ascii().is_empty();
+            stops.extend(cuts.iter().filter(has_rest).map(|cut| {
+                let inner = Part {
+                    file: header.clone(),
+                    layout: HEADER,
+                    offset: cut.offset,
+                    renamed: None,
+                };
                 vec![part(Some(renamed.clone())), inner]
             }));
         }

@@ -1,6 +1,7 @@
 //! Finds where a file can be parted into a head, which includes headers, and the rest.
 //!
-//! The preprocessor gets it with more spaces on the blank line between the two, and on a last line.
+//! The preprocessor gets it with more spaces on the blank line between the two, and a source with a
+//! last line of them.
 //! Spaces on a blank line mean nothing, outside a raw string and unless a backslash joins it to another.
 
 use std::fs;
@@ -52,11 +53,6 @@ impl Source {
         } else {
             Ok(Self { text, cuts })
         }
-    }
-
-    /// With a line end, so that a line of spaces can follow.
-    pub fn rest(&self, offset: usize) -> Vec<u8> {
-        [&self.text[offset..], if self.text.ends_with(b"\n") { b"" } else { b"\n" }].concat()
     }
 
     /// With the spaces. It is the same for sources of about the same size.

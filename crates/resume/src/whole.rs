@@ -35,14 +35,9 @@ pub struct Whole {
     draft: Option<Draft>,
 }
 
-/// Of each of the files, with its spaces.
-fn size(parts: &[Part]) -> usize {
-    parts.iter().map(|part| part.file.source.size()).max().unwrap_or_default()
-}
-
 fn name(parts: &[Part], setup: &Setup) -> Name {
     let heads = parts.iter().map(|part| *blake3::hash(&part.head()).as_bytes());
-    digest(&(setup.key, heads.collect::<Vec<_>>(), size(parts)))
+    digest(&(setup.key, heads.collect::<Vec<_>>(), parts[0].layout.size))
 }
 
 /// What is remembered of a header that cannot be parted.
@@ -111,7 +106,7 @@ impl Whole {
     /// What the process opens in each file's place. Every file is newer, so `#pragma GCC dependency`
     /// always has a message.
     pub fn write(&self, file: &File) -> io::Result<()> {
-        file.set_len(size(&self.parts) as u64).and_then(|()| file.set_modified(UNIX_EPOCH))
+        file.set_modified(UNIX_EPOCH)
     }
 
     /// Each file's stand-in and its real name, without the folder.
@@ -125,9 +120,9 @@ impl Whole {
     }
 
     pub fn drive(&mut self, mut process: Process, setup: &Setup) -> Result<Summary> {
-        for Part { file, .. } in &self.parts {
+        for Part { file, layout, .. } in &self.parts {
             let path = OsStr::from_bytes(&file.path);
-            process.read_whole(OsStr::from_bytes(&file.stand_in), path);
+            process.read_whole(OsStr::from_bytes(&file.stand_in), path, layout.size);
             if fs::read(setup.task.cwd.join(path))? != file.source.text {
                 return Refusal::passing(format!("{} is changing", path.display()));
             }
@@ -147,8 +142,7 @@ impl Whole {
             self.save(&mut process, setup)?;
         }
         let before = process.past().facts.opened().count();
-        let rests = self.parts.iter().map(|part| part.file.source.rest(part.offset));
-        process.give_rests(rests)?;
+        process.give_rests(self.parts.iter().map(Part::rest))?;
         let summary = process.run_to_end()?;
         self.check(process.past(), setup)?;
         if skipped > 0 && choice::is_worth_more(before, process.past().facts.opened().count()) {
@@ -159,9 +153,9 @@ impl Whole {
 
     fn save(&mut self, process: &mut Process, setup: &Setup) -> Result<()> {
         process.start()?;
-        match process.run_through(self.parts.iter().map(Part::head), size(&self.parts)) {
+        match process.run_through(self.parts.iter().map(|part| (part.head(), part.layout))) {
             Err(Refusal::Passing(_)) if self.parts.len() > 1 => {
-                return self.leave_header_whole("is not included where it seems to be", setup);
+                return self.leave_header_whole("is not read as expected", setup);
             }
             ran => ran?,
         }

@@ -38,7 +38,8 @@ pub struct Follower<'a> {
     pub fills: Vec<Extent>,
     /// How much of the source it had read when it first looked at another input.
     pub opened_inputs_at: Option<usize>,
-    pub reads_whole: bool,
+    /// What it is told of each file that it reads whole.
+    pub sizes: Vec<u64>,
     /// The path by which it knows each file that it reads whole, and its descriptor, until it has
     /// opened that.
     pub unopened: Vec<(OsString, u64)>,
@@ -62,9 +63,13 @@ impl<'a> Follower<'a> {
             pending: None,
             fills: Vec::new(),
             opened_inputs_at: None,
-            reads_whole: false,
+            sizes: Vec::new(),
             unopened: Vec::new(),
         }
+    }
+
+    pub fn reads_whole(&self) -> bool {
+        !self.sizes.is_empty()
     }
 
     /// Runs the process until it asks for byte `stop` of the source, or else to a fault or its end.
@@ -187,7 +192,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Makes the call that it is about to make do nothing but return this.
-    fn answer(&self, mut registers: Registers, result: u64) -> Result<()> {
+    pub fn answer(&self, mut registers: Registers, result: u64) -> Result<()> {
         (registers[ORIG_RAX], registers[RAX]) = (u64::MAX, result);
         Ok(self.tracee.set_registers(&registers)?)
     }
@@ -266,7 +271,7 @@ impl<'a> Follower<'a> {
             self.past.getenv =
                 (getenv, self.tracee.read_at(getenv, 8)?.try_into().unwrap_or_default());
             self.trap_at_getenv()?;
-            if self.reads_whole {
+            if self.reads_whole() {
                 for address in maps::function(self.tracee.pid, "realpath")? {
                     self.tracee.poke(address, script::system_call(nr::REALPATH))?;
                 }
@@ -286,7 +291,7 @@ impl<'a> Follower<'a> {
                     (descriptor, true)
                 } else if !self.reach(&path, Access::Read, flags & CHANGES != 0)? {
                     return self.answer(registers, -libc::ENOENT as u64);
-                } else if self.stop.is_some() && (!self.reads_whole || flags & CHANGES != 0) {
+                } else if self.stop.is_some() && (!self.reads_whole() || flags & CHANGES != 0) {
                     (self.result()?, self.folder.kind(&path) == Some(Kind::Source))
                 } else {
                     return Ok(());
@@ -300,7 +305,7 @@ impl<'a> Follower<'a> {
                     return self.answer(registers, -libc::ENOENT as u64);
                 }
                 let is_source = self.folder.kind(&path) == Some(Kind::Source);
-                status.filter(|_| is_source).map_or(Ok(()), |it| self.hide_size(it))?;
+                status.filter(|_| is_source).map_or(Ok(()), |it| self.tell_size(it, 0))?;
             }
             Call::Remove { path } => drop(self.reach(&self.string(path)?, Access::Look, true)?),
             Call::Status { empty_path: Some(path), .. }
@@ -309,7 +314,9 @@ impl<'a> Follower<'a> {
                 return Refusal::lasting("it names a file from an open folder");
             }
             Call::Status { descriptor, status, .. } if self.source(descriptor).is_some() => {
-                self.hide_size(status)?;
+                let whole =
+                    self.sizes.get(descriptor.wrapping_sub(SOURCE_DESCRIPTOR) as u32 as usize);
+                self.tell_size(status, whole.copied().unwrap_or(0))?;
             }
             _ => {}
         }
@@ -337,11 +344,11 @@ impl<'a> Follower<'a> {
         Ok(true)
     }
 
-    /// The source's size would tell of what lies beyond the stop. A program that went by it would
+    /// The source's real size would tell of what lies beyond the stop. A program that went by zero would
     /// find nothing to read, never reach the stop, and so not be used.
-    fn hide_size(&self, status: u64) -> Result<()> {
-        if self.stop.is_some() && !self.reads_whole && self.result()? == 0 {
-            let sizes = [0, BLOCK_SIZE, 0].map(u64::to_le_bytes);
+    fn tell_size(&self, status: u64, size: u64) -> Result<()> {
+        if self.stop.is_some() && self.result()? == 0 {
+            let sizes = [size, BLOCK_SIZE, 0].map(u64::to_le_bytes);
             self.tracee.write_at(status + SIZE_OFFSET, sizes.as_flattened())?;
         }
         Ok(())
@@ -359,7 +366,7 @@ impl<'a> Follower<'a> {
             return Ok(());
         }
         (self.observer)(&access);
-        let is_kept = self.stop.is_some() || self.reads_whole;
+        let is_kept = self.stop.is_some() || self.reads_whole();
         if is_kept { self.past.facts.note(access, self.setup.task) } else { Ok(()) }
     }
 

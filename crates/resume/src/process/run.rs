@@ -11,6 +11,7 @@ use super::script::Script;
 use super::sys::{ARGS, Event, ORIG_RAX, RAX, RIP, Registers, Tracee};
 use super::{calls, maps, numbers as nr, restore};
 use crate::folder;
+use crate::heads::Layout;
 use crate::image::{Backing, Extent, Image, Name, OwnFile, Past};
 use crate::names::{Names, Place};
 use crate::source::LEAST_SPACES;
@@ -73,7 +74,7 @@ impl<'a> Process<'a> {
         // The output has the first descriptor, and headers the next.
         calls::hold(
             &mut script,
-            if self.follower.reads_whole { 4..SOURCE_DESCRIPTOR } else { 0..0 },
+            if self.follower.reads_whole() { 4..SOURCE_DESCRIPTOR } else { 0..0 },
             false,
         );
         script.run(self.tracee)?;
@@ -142,34 +143,36 @@ impl<'a> Process<'a> {
 
     /// It is going to read all of a file at once, and knows it by a stand-in. The image does not
     /// depend on the file, but the result does.
-    pub fn read_whole(&mut self, stand_in: &OsStr, path: &OsStr) {
-        let Follower { reads_whole, unopened, observer, .. } = &mut self.follower;
-        *reads_whole = true;
-        unopened.push((stand_in.into(), SOURCE_DESCRIPTOR + unopened.len() as u64));
+    pub fn read_whole(&mut self, stand_in: &OsStr, path: &OsStr, size: usize) {
+        let Follower { sizes, unopened, observer, .. } = &mut self.follower;
+        unopened.push((stand_in.into(), SOURCE_DESCRIPTOR + sizes.len() as u64));
+        sizes.push(size as u64);
         observer(&Access::Read(path.into()));
     }
 
-    /// Has it read each head and then spaces, `size` bytes in all, and runs it until it looks further
-    /// than the first of those.
-    pub fn run_through(&mut self, heads: impl Iterator<Item = Vec<u8>>, size: usize) -> Result<()> {
-        for head in heads {
-            self.give_head(head, size)?;
+    /// Has it read each head and then spaces, and runs it until it looks further than the first of those.
+    pub fn run_through(&mut self, heads: impl Iterator<Item = (Vec<u8>, Layout)>) -> Result<()> {
+        for (head, layout) in heads {
+            self.give_head(head, layout)?;
         }
         self.run_until(Event::Fault)?;
         let mut rests = self.past().rests.iter();
         rests.try_for_each(|&rest| self.protect(rest, libc::PROT_READ | libc::PROT_WRITE))
     }
 
-    fn give_head(&mut self, mut head: Vec<u8>, size: usize) -> Result<()> {
+    fn give_head(&mut self, mut head: Vec<u8>, Layout { size, adds_line }: Layout) -> Result<()> {
         self.run_to(0)?;
-        let [_, start, length, ..] =
-            ARGS.map(|it| self.follower.pending.map_or(0, |call| call[it]));
-        self.follower.pending = None;
-        if length != size as u64 || self.follower.result()? != length {
+        let call = self.follower.pending.take().unwrap_or_default();
+        let [_, start, length, ..] = ARGS.map(|register| call[register]);
+        if length != size as u64 {
             return Refusal::lasting("it does not read its source at once");
         }
+        self.follower.answer(call, length)?;
         let from = (start + (head.len() + LEAST_SPACES) as u64).next_multiple_of(PAGE);
-        let to = (start + length - LEAST_SPACES as u64) / PAGE * PAGE;
+        let to = (start + length - if adds_line { LEAST_SPACES as u64 } else { 1 }) / PAGE * PAGE;
+        if !adds_line && to != start + length - 1 {
+            return Refusal::passing("its last page holds more than a line end");
+        }
         head.resize((from - start) as usize, b' ');
         self.tracee.write_at(start, &head)?;
         let last_line = [&vec![b' '; (start + length - to - 1) as usize][..], b"\n"].concat();
@@ -185,12 +188,13 @@ impl<'a> Process<'a> {
     }
 
     pub fn give_rests(&self, rests: impl Iterator<Item = Vec<u8>>) -> Result<()> {
-        for (mut rest, &(start, length)) in rests.zip(&self.past().rests) {
-            if rest.len() > length as usize {
+        for (rest, &(start, length)) in rests.zip(&self.past().rests) {
+            let Some(spaces) = (length as usize).checked_sub(rest.len()) else {
                 return Refusal::passing("its source does not fit");
-            }
-            rest.resize(length as usize, b' ');
-            self.tracee.write_at(start, &rest)?;
+            };
+            let mut text = vec![b' '; spaces];
+            text.extend(rest);
+            self.tracee.write_at(start, &text)?;
         }
         Ok(())
     }
