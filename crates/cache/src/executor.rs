@@ -1,17 +1,17 @@
 //! The executor that takes results from the cache, and keeps those of the executor below.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use warpcc_action::{
-    Action, ActionResult, Attempt, CacheResult, Claim, Contents, Digest, Error, Executor, Failure,
-    Graph, Miss, Outcome, Pending, Placement, Results, is_work,
+    Action, ActionResult, Attempt, CacheResult, Claim, Contents, Digest, Error, Executor, Graph,
+    Miss, Outcome, Pending, Placement, Results, is_work,
 };
 use warpcc_exec::Workspace;
 use warpcc_exec::publish::{is_sole_name, publish, replace};
 
 use crate::Cache;
+use crate::ahead::Runs;
 use crate::artifacts::{Artifact, Artifacts, unshare};
 use crate::backend::Kind;
 use crate::cutoff::{Probes, Recorded};
@@ -21,9 +21,6 @@ use crate::key::Key;
 use crate::manifest::Candidate;
 use crate::observe::Recorder;
 use crate::store::Blob;
-
-const RAN_AHEAD: &str = "steps run ahead of an input";
-const RAN_AHEAD_IN_VAIN: &str = "steps run ahead in vain";
 
 /// Makes the executors that a miss goes to.
 pub type Below = Arc<dyn Fn(&Arc<Workspace>) -> Box<dyn Executor> + Send + Sync>;
@@ -38,8 +35,7 @@ pub struct CachingExecutor {
     /// A hit may leave its outputs in the cache until they are needed, at the risk of [`Error::Lost`].
     promises: bool,
     probes: Arc<Probes>,
-    /// By key, what each action that ran ahead gave, and why the cache had no result for it.
-    ahead: Mutex<HashMap<Digest, (ActionResult, Option<Miss>)>>,
+    ahead: Runs,
 }
 
 impl Executor for CachingExecutor {
@@ -70,7 +66,7 @@ impl Executor for CachingExecutor {
         self.cache.find_waiting(name, || find().ok()).is_none().then_some(())?;
         let _claim = self.cache.claim(name)?;
         let (result, _) = other.run_unless_unchanged(action, attempt).ok()?;
-        self.ahead.lock().unwrap().insert(name, (result.clone(), stale));
+        self.ahead.insert(name, (result.clone(), stale));
         Some(result)
     }
 
@@ -101,7 +97,11 @@ impl Results for CachingExecutor {
             let miss = tie.or_else(|| key.change_from(last.as_ref()?)).or(stale);
             miss.unwrap_or(Miss::plain(if last.is_some() { Miss::UNKEPT } else { Miss::FIRST }))
         };
-        if let Some((result, stale)) = self.take_ahead(action, name) {
+        let deliver = |Candidate { entry, missing, .. }: &Candidate| {
+            !missing.iter().any(|path| self.work_has(path.as_ref()))
+                && self.restore(action, entry).is_some()
+        };
+        if let Some((result, stale)) = self.ahead.take(&self.cache, name, deliver) {
             return Ok(self.tally_run(action, result, &explain(stale)));
         }
         self.find(action, name).map_err(|stale| {
@@ -138,7 +138,7 @@ impl Results for CachingExecutor {
 
     fn conclude(&self, graph: &Graph, results: &[ActionResult]) {
         self.probes.add_versions(&self.cache, graph, results, &self.artifacts);
-        self.ahead.lock().unwrap().drain().for_each(|_| self.cache.count(RAN_AHEAD_IN_VAIN));
+        self.ahead.discard(&self.cache);
         self.cache.note_usual_inputs(graph, results, &self.artifacts);
     }
 
@@ -208,23 +208,6 @@ impl CachingExecutor {
             self.cache.tally(action, Err(miss));
         }
         ActionResult { cache: CacheResult::Miss(miss.reason.clone()), ..result }
-    }
-
-    /// The result of a run ahead that had this key. Its outputs count as written.
-    fn take_ahead(&self, action: &Action, name: Digest) -> Option<(ActionResult, Option<Miss>)> {
-        let (result, stale) = self.ahead.lock().unwrap().remove(&name)?;
-        let holds = match result.kept.as_deref().and_then(|kept| kept.downcast_ref::<Candidate>()) {
-            Some(Candidate { entry, missing, .. }) => {
-                !missing.iter().any(|path| self.work_has(path.as_ref()))
-                    && self.restore(action, entry).is_some()
-            }
-            None => {
-                matches!(result.outcome, Outcome::Failed(Failure::Status(_)))
-                    && !result.was_killed()
-            }
-        };
-        self.cache.count(if holds { RAN_AHEAD } else { RAN_AHEAD_IN_VAIN });
-        holds.then_some((result, stale))
     }
 
     /// Runs an action, or its probe alone. Also returns why the result was not kept.

@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod absences;
+mod ahead;
 mod artifacts;
 mod backend;
 mod blob;
@@ -35,7 +36,6 @@ mod team;
 mod text;
 mod ties;
 mod usage;
-mod usual;
 mod variables;
 
 pub use backend::Remote;

@@ -90,7 +90,7 @@ pub fn stops(task: &Task, path: &Path) -> Result<Vec<Stop>> {
             (stays_short(spelled, &stand_in) && !quotes(&text, &main.path)).then_some(())?;
             Some((hide(task, &path, text, &for_header).ok()?, (name, stand_in)))
         });
-        for (header, renamed) in header.iter() {
+        if let Some((header, renamed)) = header {
             let Source { text, cuts } = &header.source;
             let has_rest =
                 |cut: &&Cut| text.ends_with(b"\n") && !text[cut.offset..].trim_ascii().is_empty();

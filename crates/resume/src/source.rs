@@ -1,8 +1,7 @@
 //! Finds where a file can be parted into a head, which includes headers, and the rest.
 //!
-//! The preprocessor gets it with more spaces on the blank line between the two, and a source with a
-//! last line of them.
-//! Spaces on a blank line mean nothing, outside a raw string and unless a backslash joins it to another.
+//! The preprocessor gets it with more spaces on the blank line between the two. Spaces on a blank line
+//! mean nothing, outside a raw string and unless a backslash joins it to another.
 
 use std::fs;
 use std::ops::Range;

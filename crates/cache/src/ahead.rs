@@ -1,15 +1,53 @@
-//! The value that an action's usual input had last time. It only says what is worth starting on.
+//! For actions that run ahead of their usual input: its last value, and what they gave.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use warpcc_action::{Action, ActionResult, CacheResult, Digest, Graph};
+use warpcc_action::{Action, ActionResult, CacheResult, Digest, Failure, Graph, Miss, Outcome};
 
 use crate::Cache;
 use crate::artifacts::{Artifact, Artifacts, Input};
 use crate::backend::Kind;
+use crate::manifest::Candidate;
 
+const TAKEN: &str = "steps run ahead of an input";
+const IN_VAIN: &str = "steps run ahead in vain";
+
+/// A result, and why the cache had none.
+type Run = (ActionResult, Option<Miss>);
+
+/// By the key that each had.
+#[derive(Default)]
+pub struct Runs(Mutex<HashMap<Digest, Run>>);
+
+impl Runs {
+    pub fn insert(&self, key: Digest, run: Run) {
+        self.0.lock().unwrap().insert(key, run);
+    }
+
+    /// `None` unless `deliver` takes its outputs, or it failed through the source's fault.
+    pub fn take(
+        &self,
+        cache: &Cache,
+        key: Digest,
+        deliver: impl FnOnce(&Candidate) -> bool,
+    ) -> Option<Run> {
+        let (result, stale) = self.0.lock().unwrap().remove(&key)?;
+        let has_errors = matches!(result.outcome, Outcome::Failed(Failure::Status(_)));
+        let kept = result.kept.as_deref().and_then(|kept| kept.downcast_ref());
+        let holds = kept.map_or(has_errors && !result.was_killed(), deliver);
+        cache.count(if holds { TAKEN } else { IN_VAIN });
+        holds.then_some((result, stale))
+    }
+
+    pub fn discard(&self, cache: &Cache) {
+        self.0.lock().unwrap().drain().for_each(|_| cache.count(IN_VAIN));
+    }
+}
+
+/// It only says what is worth starting on.
 #[derive(Serialize, Deserialize)]
 struct Last {
     input: Option<Input>,
