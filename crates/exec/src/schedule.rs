@@ -191,8 +191,8 @@ impl<'a> Scheduler<'a> {
     fn start_ahead<'s>(&mut self, admission: &mut Admission, scope: &'s Scope<'s, 'a>) {
         let mut candidates = self.ahead.candidates(&self.order);
         candidates.sort_by_key(|&index| Reverse(self.urgency[index]));
-        for index in candidates.into_iter().filter(|&index| index < self.cutoff).collect::<Vec<_>>()
-        {
+        candidates.retain(|&index| index < self.cutoff);
+        for index in candidates {
             let action = &self.graph.actions[index];
             let time = Duration::from_millis(admission.times[index]);
             if self.executor.site(action, time) == Site::Home && self.is_as_usual(index) {

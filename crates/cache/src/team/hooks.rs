@@ -19,8 +19,8 @@ use crate::record::{records, seal, unseal};
 /// More than a pack and a manifest hold together.
 const MOST_TRIED: usize = 32;
 
-/// A probe's answer is about this machine, and a dry run is a list of commands to run on it. What is
-/// read often is a precompiled header, which is sooner made than moved.
+/// A probe's answer is about this machine, and a dry run is a list of commands to run on it. A
+/// precompiled header is sooner made than moved.
 fn is_shared(action: &Action) -> bool {
     action.caching != Caching::Probe && !action.is_precompiled_header
 }
