@@ -103,6 +103,9 @@ fn a_path_that_the_program_can_see_is_never_the_first_checkouts() {
 #[test]
 fn explain_names_the_flag_that_shares_a_file_name_or_debug_information() {
     in_both_dialects(|project| {
+        // Another test's compile could make only one of the two go without a precompiled header.
+        let budget = project.path("budget");
+        project.sandbox.set_env("WARPCC_BUDGET_DIR", budget);
         let source = format!("{PLAIN}const char *name() {{ return __FILE__; }}\n");
         let map = project.host("-ffile-prefix-map=ROOT=.");
         for (source, flags) in [(&*source, ""), (PLAIN, "-g")] {
