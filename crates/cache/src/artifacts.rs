@@ -32,7 +32,7 @@ pub struct Artifact {
     on_disk: Mutex<bool>,
 }
 
-/// An input, as it is kept for a later compile.
+/// An input, as it is kept for a later compile or another work folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Input {
     path: OsString,
@@ -106,13 +106,6 @@ impl Artifact {
         let (blob, text) = (output.map(|it| it.0), output.and_then(|it| it.1.cloned()));
         let bindings = action.relocation.bindings.clone();
         Self { path: path.into(), blob, text, bindings, on_disk: false.into() }
-    }
-
-    /// For another work folder.
-    pub fn copy(&self) -> Self {
-        let Self { path, blob, text, bindings, .. } = self;
-        let (path, text, bindings) = (path.clone(), text.clone(), bindings.clone());
-        Self { path, blob: *blob, text, bindings, on_disk: false.into() }
     }
 
     /// What it counts as in the key of an action that reads it.

@@ -12,7 +12,7 @@ use warpcc_exec::publish::{is_sole_name, publish, replace};
 
 use crate::Cache;
 use crate::ahead::Runs;
-use crate::artifacts::{Artifact, Artifacts, unshare};
+use crate::artifacts::{Artifact, Artifacts, Input, unshare};
 use crate::backend::Kind;
 use crate::cutoff::{Probes, Recorded};
 use crate::entry::Entry;
@@ -55,7 +55,7 @@ impl Executor for CachingExecutor {
     fn run_ahead(&self, action: &Action, attempt: &mut Attempt) -> Option<ActionResult> {
         let usual = self.cache.usual_input(action)?;
         let others = action.inputs.iter().filter(|input| **input != usual.path);
-        let others = others.map(|input| Some(self.artifacts.get(input)?.copy()));
+        let others = others.map(|input| Input::of(&*self.artifacts.get(input)?).artifact(action));
         let inputs = others.collect::<Option<Vec<_>>>()?.into_iter().chain([usual]);
         action.outputs.iter().all(is_work).then_some(())?;
         let other = self.apart(inputs);

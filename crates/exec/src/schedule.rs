@@ -193,9 +193,7 @@ impl<'a> Scheduler<'a> {
         candidates.sort_by_key(|&index| Reverse(self.urgency[index]));
         candidates.retain(|&index| index < self.cutoff);
         for index in candidates {
-            let action = &self.graph.actions[index];
-            let time = Duration::from_millis(admission.times[index]);
-            if self.executor.site(action, time) == Site::Home && self.is_as_usual(index) {
+            if self.site(admission, index) == Site::Home && self.is_as_usual(index) {
                 let Some(share) = self.admit_if_idle(admission, index) else { return };
                 self.queue.insert(index, Task { is_ahead: true, ..Task::default() });
                 self.spawn(scope, index, Some(share), None, false);
@@ -243,7 +241,7 @@ impl<'a> Scheduler<'a> {
 
     fn site(&self, admission: &Admission, index: usize) -> Site {
         let time = Duration::from_millis(admission.times[index]);
-        let is_alone = self.queue[&index].alone;
+        let is_alone = self.queue.get(&index).is_some_and(|task| task.alone);
         if is_alone { Site::Home } else { self.executor.site(&self.graph.actions[index], time) }
     }
 

@@ -51,9 +51,11 @@ impl History {
         Ok(result)
     }
 
-    pub fn note_seen(&mut self, marks: &[Mark]) {
+    /// Returns the index of the last that had been seen before.
+    pub fn note_seen(&mut self, marks: &[Mark]) -> Option<usize> {
         let seen: HashSet<Mark> = self.seen.iter().copied().collect();
         self.seen.extend(marks.iter().filter(|mark| !seen.contains(*mark)));
+        marks.iter().rposition(|mark| seen.contains(mark))
     }
 
     pub fn may_guess(&self, task: &Task) -> bool {

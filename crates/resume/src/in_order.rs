@@ -1,6 +1,5 @@
 //! A program that reads preprocessed text a piece at a time, and is stopped as it asks for more.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -79,13 +78,11 @@ impl InOrder {
         }
 
         let ours: Vec<Mark> = (0..marks.len()).map(|index| mark(name(index))).collect();
-        let seen: HashSet<Mark> = history.seen.iter().copied().collect();
         let situation = Situation {
             resumed: resumed.as_ref().map(|(index, ..)| *index),
-            shared: ours.iter().rposition(|mark| seen.contains(mark)),
+            shared: history.note_seen(&ours),
             guess: history.may_guess(task).then(|| text.header_stops - 1),
         };
-        history.note_seen(&ours);
         let mut refusal = Refusal::passing(choice::UNSHARED);
         for (index, is_guess) in choice::choose(&text.stops, situation) {
             match store.draft(name(index), GROWTH * text.stops[index].offset as u64) {

@@ -32,7 +32,6 @@ pub struct Source {
     pub cuts: Vec<Cut>,
 }
 
-#[derive(Debug, PartialEq)]
 pub struct Cut {
     pub offset: usize,
     /// Where the head's last include names its header, if that line has nothing else.

@@ -68,10 +68,14 @@ impl Whole {
             names[first + 1..].iter().map(|name| pair(&names[first], name)).collect()
         };
 
-        // A stop beyond an image counts as seen only once that image has left much to do.
-        let marks = saved.map_or_else(|| names.iter().map(mark).collect(), following);
-        let shared = marks.iter().rposition(|mark| history.seen.contains(mark));
-        let shared = shared.map(|index| index + names.len() - marks.len());
+        let shared = match saved {
+            None => history.note_seen(&names.iter().map(mark).collect::<Vec<_>>()),
+            // A stop beyond an image counts as seen only once that image has left much to do.
+            Some(saved) => {
+                let later = following(saved).iter().rposition(|mark| history.seen.contains(mark));
+                later.map(|later| saved + 1 + later)
+            }
+        };
         // One within the source's own header lasts through edits to the rest of that.
         let is_within = stops.iter().nth_back(1).is_some_and(|parts| parts.len() > 1);
         let guess = Some(stops.len() - 1 - usize::from(is_within)).filter(|&index| {
@@ -79,9 +83,6 @@ impl Whole {
                 && !history.guesses.contains(&mark(&names[index]))
                 && history.may_guess(setup.task)
         });
-        if saved.is_none() {
-            history.note_seen(&marks);
-        }
 
         let draft = |index: usize| Ok((index, setup.store.draft(&names[index], IMAGE_SIZE)?));
         let draft = shared.or(guess).map_or(Refusal::passing(choice::UNSHARED), draft);
